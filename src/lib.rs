@@ -1,0 +1,1 @@
+//! Takes a tenant out of a multi-tenant PostgreSQL database.
