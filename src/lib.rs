@@ -1,1 +1,11 @@
-//! Takes a tenant out of a multi-tenant PostgreSQL database.
+//! Takes a tenant out of a multi-tenant PostgreSQL database. `docs/architecture.md` is the map.
+
+pub mod catalog;
+pub mod db;
+pub mod diagnostic;
+pub mod duration;
+pub mod policy;
+pub mod settings;
+pub mod spelling;
+pub mod sql;
+pub mod text_file;

@@ -1,0 +1,165 @@
+//! The application's schema, as PostgreSQL describes it.
+
+use anyhow::{Context, Result};
+use diesel::PgConnection;
+use serde::Deserialize;
+
+use crate::db::query;
+use crate::sql;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Catalog {
+    /// By name. A partition is not listed: its keys, indexes and triggers count for its root.
+    pub relations: Vec<Relation>,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+pub struct Relation {
+    pub oid: i64,
+    /// As the policy spells it: `schema.table` outside `public`.
+    pub name: String,
+    pub schema: String,
+    pub bare_name: String,
+    pub kind: Kind,
+    pub columns: Vec<Column>,
+    pub indexes: Vec<Index>,
+    pub foreign_keys: Vec<ForeignKey>,
+    pub delete_triggers: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+pub enum Kind {
+    #[serde(rename = "r")]
+    Table,
+    #[serde(rename = "p")]
+    Partitioned,
+    #[serde(rename = "f")]
+    Foreign,
+    #[serde(rename = "m")]
+    MaterializedView,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+pub struct Column {
+    pub name: String,
+    pub number: i16,
+    /// As declared, with its length or its domain.
+    pub declared_type: String,
+    /// Under any domain, and without a length: a cast to it never cuts a value.
+    pub base_type: String,
+    pub family: Family,
+    pub max_length: Option<u32>,
+    pub not_null: bool,
+    pub generated: bool,
+    pub has_default: bool,
+    /// Under a CHECK, its own or its domain's.
+    pub checked: bool,
+    /// Under a CHECK that a NULL might fail.
+    pub null_checked: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Family {
+    Text,
+    Citext,
+    Integer,
+    Uuid,
+    Boolean,
+    Timestamp,
+    Date,
+    Json,
+    Array,
+    Bytes,
+    Enum,
+    Other,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+pub struct Index {
+    pub name: String,
+    /// In order, with `None` for an expression.
+    pub columns: Vec<Option<String>>,
+    /// The text of its expressions.
+    pub expressions: Option<String>,
+    /// The columns that it holds, those inside expressions included.
+    pub uses: Vec<String>,
+    pub primary: bool,
+    pub unique: bool,
+    pub nulls_not_distinct: bool,
+    pub predicate: Option<String>,
+    /// False when it is on a partition alone.
+    pub on_root: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+pub struct ForeignKey {
+    pub name: String,
+    pub columns: Vec<String>,
+    pub parent: String,
+    pub targets: Vec<String>,
+    pub on_delete: Action,
+    pub on_update: Action,
+    /// False when only some partitions have it, or the server does not enforce it.
+    pub enforced: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+pub enum Action {
+    #[serde(rename = "a", alias = "r")]
+    Refuse,
+    #[serde(rename = "c")]
+    Cascade,
+    #[serde(rename = "n")]
+    SetNull,
+    #[serde(rename = "d")]
+    SetDefault,
+}
+
+impl Catalog {
+    pub fn load(conn: &mut PgConnection) -> Result<Catalog> {
+        let relations: Vec<Relation> =
+            query(include_str!("relations.sql")).load(conn).context("cannot read the schema")?;
+        Ok(Catalog { relations })
+    }
+
+    pub fn relation(&self, name: &str) -> Option<&Relation> {
+        self.relations.binary_search_by(|relation| relation.name.as_str().cmp(name)).ok().map(|at| &self.relations[at])
+    }
+}
+
+impl Relation {
+    pub fn column(&self, name: &str) -> Option<&Column> {
+        self.columns.iter().find(|column| column.name == name)
+    }
+
+    /// The columns that identify a row: the primary key, or else a unique index without NULLs.
+    pub fn key(&self) -> Option<Vec<&Column>> {
+        let whole = self.indexes.iter().filter(|index| index.unique && index.on_root && index.predicate.is_none());
+        whole.clone().filter(|index| index.primary).chain(whole).find_map(|index| {
+            index.columns.iter().map(|name| self.column(name.as_ref()?).filter(|column| column.not_null)).collect()
+        })
+    }
+
+    /// The unique indexes that `column` is part of.
+    pub fn unique_indexes(&self, column: &str) -> impl Iterator<Item = &Index> {
+        self.indexes.iter().filter(move |index| index.unique && index.uses.iter().any(|name| name == column))
+    }
+
+    /// Its quoted name, with its schema.
+    pub fn sql(&self) -> String {
+        sql::qualified(&self.schema, &self.bare_name)
+    }
+}
+
+impl Column {
+    pub fn is_text(&self) -> bool {
+        matches!(self.family, Family::Text | Family::Citext)
+    }
+
+    /// Whether `=` works between the two as they are.
+    pub fn compares_with(&self, other: &Column) -> bool {
+        self.base_type == other.base_type
+            || (self.family == other.family && matches!(self.family, Family::Integer | Family::Text))
+    }
+}

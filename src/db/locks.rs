@@ -1,0 +1,70 @@
+//! The advisory locks through which daemons agree. All are transaction-level, for PgBouncer's sake.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use diesel::PgConnection;
+use diesel::connection::{AnsiTransactionManager, SimpleConnection, TransactionManager};
+use r2d2::PooledConnection;
+
+use super::{Connector, Db};
+
+/// "offb" in ASCII, as the first half of each key.
+const NAMESPACE: i32 = 0x6f66_6662;
+
+#[derive(Clone, Copy)]
+enum Lock {
+    Work = 1,
+    Cleanup = 2,
+    Migrate = 3,
+}
+
+/// Takes the lock that orders splits, cleanups, restores and holds. From then on, the transaction
+/// waits at most `lock_timeout` for any lock of the application's.
+pub fn work(conn: &mut PgConnection, lock_timeout: Duration) -> Result<()> {
+    wait_for(conn, Lock::Work)?;
+    // A deferred foreign key would let a write pass its savepoint, and then fail the commit.
+    conn.batch_execute(&format!(
+        "SET LOCAL lock_timeout = {}; SET CONSTRAINTS ALL IMMEDIATE",
+        lock_timeout.as_millis().max(1)
+    ))?;
+    Ok(())
+}
+
+pub(super) fn migrate(conn: &mut PgConnection) -> Result<()> {
+    wait_for(conn, Lock::Migrate)
+}
+
+/// Keeps other cleanups out while it lives. Its transaction holds no snapshot, so vacuum is not held up.
+pub struct CleanupLock {
+    conn: PooledConnection<Connector>,
+}
+
+impl CleanupLock {
+    pub async fn wait(db: &Db) -> Result<CleanupLock> {
+        let conn: PooledConnection<Connector> = db.checkout().await?;
+        tokio::task::spawn_blocking(move || {
+            let mut lock: CleanupLock = CleanupLock { conn };
+            AnsiTransactionManager::begin_transaction_sql(&mut *lock.conn, "BEGIN ISOLATION LEVEL READ COMMITTED")?;
+            lock.conn
+                .batch_execute("SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL statement_timeout = 0")?;
+            wait_for(&mut lock.conn, Lock::Cleanup)?;
+            Ok(lock)
+        })
+        .await?
+    }
+}
+
+impl Drop for CleanupLock {
+    fn drop(&mut self) {
+        // If this fails the connection is lost, and the lock with it.
+        let _ = AnsiTransactionManager::rollback_transaction(&mut *self.conn);
+    }
+}
+
+fn wait_for(conn: &mut PgConnection, lock: Lock) -> Result<()> {
+    conn.batch_execute("SET LOCAL lock_timeout = 0")?;
+    // Through a simple query, whose portal and snapshot end with it.
+    conn.batch_execute(&format!("SELECT pg_advisory_xact_lock({NAMESPACE}, {})", lock as i32))?;
+    Ok(())
+}

@@ -1,0 +1,81 @@
+//! Creates and upgrades the `offboard` schema, and checks that it is the one this binary knows.
+
+use anyhow::{Context, Result, anyhow, ensure};
+use diesel::connection::SimpleConnection;
+use diesel::migration::MigrationSource;
+use diesel::pg::Pg;
+use diesel::{Connection, PgConnection};
+use diesel_migrations::{EmbeddedMigrations, MigrationHarness, embed_migrations};
+
+use super::{locks, query};
+use crate::sql::ident;
+
+const MIGRATIONS: EmbeddedMigrations = embed_migrations!();
+
+/// Applies the missing migrations, and returns their versions.
+pub fn run(conn: &mut PgConnection) -> Result<Vec<String>> {
+    conn.transaction(|conn| {
+        locks::migrate(conn)?;
+        // IF NOT EXISTS would ask for CREATE on the database even when the schema is there.
+        if !query("SELECT to_regnamespace('offboard') IS NOT NULL").value::<bool>(conn)? {
+            conn.batch_execute("CREATE SCHEMA offboard").context(
+                "cannot create the schema offboard; have an owner run CREATE SCHEMA offboard AUTHORIZATION <this role>",
+            )?;
+        }
+        refuse_newer(&applied(conn)?)?;
+        // diesel's version table follows the path, and must not be the application's own.
+        conn.batch_execute("SET LOCAL search_path = offboard")?;
+        let versions = conn.run_pending_migrations(MIGRATIONS).map_err(|error| anyhow!(error))?;
+        Ok(versions.iter().map(ToString::to_string).collect())
+    })
+}
+
+/// Lets `role` queue and read requests, and nothing else.
+pub fn grant(conn: &mut PgConnection, role: &str) -> Result<()> {
+    let role: String = ident(role);
+    conn.batch_execute(&format!(
+        "GRANT USAGE ON SCHEMA offboard TO {role};
+         GRANT SELECT, INSERT (tenant_id, tenant_name, display_name, reason, requested_by, not_before)
+             ON offboard.decommission_requests TO {role}"
+    ))?;
+    Ok(())
+}
+
+/// Whether any migration has been applied.
+pub fn is_installed(conn: &mut PgConnection) -> Result<bool> {
+    Ok(!applied(conn)?.is_empty())
+}
+
+/// Fails unless the schema is exactly this binary's.
+pub fn require_current(conn: &mut PgConnection) -> Result<()> {
+    let applied: Vec<String> = applied(conn)?;
+    refuse_newer(&applied)?;
+    ensure!(!applied.is_empty(), "this database has no offboard schema yet; run `offboard migrate`");
+    ensure!(
+        known().iter().all(|version| applied.contains(version)),
+        "the offboard schema is older than this binary; run `offboard migrate`"
+    );
+    Ok(())
+}
+
+fn refuse_newer(applied: &[String]) -> Result<()> {
+    let known: Vec<String> = known();
+    match applied.iter().find(|version| !known.contains(version)) {
+        Some(version) => {
+            Err(anyhow!("the offboard schema is newer than this binary (it has migration {version}); upgrade offboard"))
+        }
+        None => Ok(()),
+    }
+}
+
+fn applied(conn: &mut PgConnection) -> Result<Vec<String>> {
+    if !query("SELECT to_regclass('offboard.__diesel_schema_migrations') IS NOT NULL").value::<bool>(conn)? {
+        return Ok(Vec::new());
+    }
+    query("SELECT version FROM offboard.__diesel_schema_migrations").column(conn)
+}
+
+fn known() -> Vec<String> {
+    let migrations = MigrationSource::<Pg>::migrations(&MIGRATIONS).expect("embedded migrations are in memory");
+    migrations.iter().map(|migration| migration.name().version().to_string()).collect()
+}

@@ -1,0 +1,96 @@
+//! The connection to PostgreSQL, and the `offboard` schema.
+
+mod connect;
+mod errors;
+pub mod locks;
+pub mod migrate;
+mod query;
+pub mod schema;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use diesel::connection::SimpleConnection;
+use diesel::{Connection, PgConnection};
+use r2d2::{Pool, PooledConnection};
+
+pub use connect::Connector;
+pub use errors::{Conflict, describe, is_transient, refusing_constraint, sqlstate};
+pub use query::{Query, query};
+
+const POOL_SIZE: u32 = 8;
+const POOL_WAIT: Duration = Duration::from_secs(5);
+
+/// A pool whose connections are used off the async threads.
+#[derive(Clone)]
+pub struct Db {
+    pool: Pool<Connector>,
+}
+
+impl Db {
+    /// Connects lazily, so that the daemon can start while the database is down.
+    pub fn new(connector: Connector) -> Db {
+        let pool: Pool<Connector> = Pool::builder()
+            .max_size(POOL_SIZE)
+            .min_idle(Some(0))
+            .connection_timeout(POOL_WAIT)
+            .error_handler(Box::new(r2d2::NopErrorHandler))
+            .build_unchecked(connector);
+        Db { pool }
+    }
+
+    /// Runs `work` in one READ COMMITTED transaction with the session pinned.
+    pub async fn transaction<T, F>(&self, work: F) -> Result<T>
+    where
+        T: Send + 'static,
+        F: FnOnce(&mut PgConnection) -> Result<T> + Send + 'static,
+    {
+        self.connected(|conn| conn.build_transaction().read_committed().run(|conn| pinned(conn, work))).await
+    }
+
+    /// Runs `work` on one snapshot, and then rolls back whatever it wrote.
+    pub async fn snapshot<T, F>(&self, work: F) -> Result<T>
+    where
+        T: Send + 'static,
+        F: FnOnce(&mut PgConnection) -> Result<T> + Send + 'static,
+    {
+        self.connected(|conn| {
+            conn.build_transaction().repeatable_read().run(|conn| rehearse(conn, |conn| pinned(conn, work)))
+        })
+        .await
+    }
+
+    /// A connection of its own, for a transaction that must stay open across awaits.
+    async fn checkout(&self) -> Result<PooledConnection<Connector>> {
+        let pool: Pool<Connector> = self.pool.clone();
+        tokio::task::spawn_blocking(move || pool.get().context("cannot reach the database")).await?
+    }
+
+    async fn connected<T, F>(&self, work: F) -> Result<T>
+    where
+        T: Send + 'static,
+        F: FnOnce(&mut PgConnection) -> Result<T> + Send + 'static,
+    {
+        let mut conn: PooledConnection<Connector> = self.checkout().await?;
+        tokio::task::spawn_blocking(move || work(&mut conn)).await?
+    }
+}
+
+/// Runs `work` in a savepoint that is always rolled back.
+pub fn rehearse<T>(conn: &mut PgConnection, work: impl FnOnce(&mut PgConnection) -> Result<T>) -> Result<T> {
+    let mut outcome: Option<Result<T>> = None;
+    let ended: diesel::QueryResult<()> = conn.transaction(|conn| {
+        outcome = Some(work(conn));
+        Err(diesel::result::Error::RollbackTransaction)
+    });
+    match (outcome, ended) {
+        (Some(Err(error)), _) => Err(error),
+        (Some(value), Err(diesel::result::Error::RollbackTransaction)) => value,
+        (_, ended) => Err(ended.expect_err("the closure never commits").into()),
+    }
+}
+
+fn pinned<T>(conn: &mut PgConnection, work: impl FnOnce(&mut PgConnection) -> Result<T>) -> Result<T> {
+    conn.batch_execute(include_str!("session.sql"))?;
+    work(conn)
+}

@@ -1,0 +1,101 @@
+//! Runs SQL that is generated or set-based, where diesel's DSL does not reach.
+
+use anyhow::Result;
+use diesel::pg::Pg;
+use diesel::query_builder::{BoxedSqlQuery, SqlQuery};
+use diesel::sql_types::{Array, BigInt, Jsonb, Nullable, Text};
+use diesel::{PgConnection, QueryableByName, RunQueryDsl};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+/// A statement and its parameters, `$1` first.
+pub struct Query {
+    sql: String,
+    binds: Vec<Bind>,
+}
+
+enum Bind {
+    Text(Option<String>),
+    Texts(Vec<String>),
+    Int(Option<i64>),
+    Ints(Vec<i64>),
+    Json(Value),
+}
+
+#[derive(QueryableByName)]
+struct Row {
+    #[diesel(sql_type = Text)]
+    json: String,
+}
+
+pub fn query(sql: impl Into<String>) -> Query {
+    Query { sql: sql.into(), binds: Vec::new() }
+}
+
+impl Query {
+    pub fn text<'a>(self, value: impl Into<Option<&'a str>>) -> Query {
+        self.bind(Bind::Text(value.into().map(str::to_owned)))
+    }
+
+    pub fn texts(self, values: &[String]) -> Query {
+        self.bind(Bind::Texts(values.to_vec()))
+    }
+
+    pub fn int(self, value: impl Into<Option<i64>>) -> Query {
+        self.bind(Bind::Int(value.into()))
+    }
+
+    pub fn ints(self, values: &[i64]) -> Query {
+        self.bind(Bind::Ints(values.to_vec()))
+    }
+
+    pub fn json(self, value: Value) -> Query {
+        self.bind(Bind::Json(value))
+    }
+
+    /// Returns how many rows it wrote or selected.
+    pub fn execute(self, conn: &mut PgConnection) -> Result<u64> {
+        Ok(self.boxed().execute(conn)? as u64)
+    }
+
+    /// The rows of a SELECT, or of a write with RETURNING, read into a struct by column name.
+    pub fn rows<T: DeserializeOwned>(self, conn: &mut PgConnection) -> Result<Vec<T>> {
+        self.wrapped("WITH ob_q AS (", "\n) SELECT to_json(ob_q.*)::text AS json FROM ob_q").load(conn)
+    }
+
+    /// As `rows`, for a statement with one column.
+    pub fn column<T: DeserializeOwned>(self, conn: &mut PgConnection) -> Result<Vec<T>> {
+        self.wrapped("WITH ob_q(v) AS (", "\n) SELECT coalesce(to_json(v)::text, 'null') AS json FROM ob_q").load(conn)
+    }
+
+    /// The one value of a statement that always returns one row.
+    pub fn value<T: DeserializeOwned>(self, conn: &mut PgConnection) -> Result<T> {
+        self.column(conn)?.pop().ok_or_else(|| diesel::NotFound.into())
+    }
+
+    /// For a statement that cannot be wrapped, as one with writes in its WITH: it selects a text column `json` itself.
+    pub fn load<T: DeserializeOwned>(self, conn: &mut PgConnection) -> Result<Vec<T>> {
+        let rows: Vec<Row> = self.boxed().load(conn)?;
+        rows.iter().map(|row| Ok(serde_json::from_str(&row.json)?)).collect()
+    }
+
+    /// The diesel query, for streaming with `load_iter`.
+    pub fn boxed(self) -> BoxedSqlQuery<'static, Pg, SqlQuery> {
+        self.binds.into_iter().fold(diesel::sql_query(self.sql).into_boxed(), |query, bind| match bind {
+            Bind::Text(value) => query.bind::<Nullable<Text>, _>(value),
+            Bind::Texts(values) => query.bind::<Array<Text>, _>(values),
+            Bind::Int(value) => query.bind::<Nullable<BigInt>, _>(value),
+            Bind::Ints(values) => query.bind::<Array<BigInt>, _>(values),
+            Bind::Json(value) => query.bind::<Jsonb, _>(value),
+        })
+    }
+
+    fn bind(mut self, bind: Bind) -> Query {
+        self.binds.push(bind);
+        self
+    }
+
+    fn wrapped(self, before: &str, after: &str) -> Query {
+        Query { sql: format!("{before}{}{after}", self.sql), binds: self.binds }
+    }
+}

@@ -1,0 +1,110 @@
+//! The daemon's own tables, for diesel's DSL. Tables that are only handled in sets are not here.
+
+diesel::table! {
+    offboard.decommission_requests (id) {
+        id -> Int8,
+        tenant_id -> Text,
+        tenant_name -> Text,
+        display_name -> Text,
+        reason -> Nullable<Text>,
+        requested_by -> Nullable<Text>,
+        not_before -> Nullable<Timestamptz>,
+        state -> Text,
+        error -> Nullable<Text>,
+        receipt -> Nullable<Jsonb>,
+        created_at -> Timestamptz,
+        started_at -> Nullable<Timestamptz>,
+        split_at -> Nullable<Timestamptz>,
+        finished_at -> Nullable<Timestamptz>,
+        tenant_key -> Nullable<Text>,
+        braked_at -> Nullable<Timestamptz>,
+        approved_at -> Nullable<Timestamptz>,
+        disabled_before -> Nullable<Text>,
+        api_key -> Nullable<Text>,
+        batches_done -> Int4,
+        batches_total -> Int4,
+    }
+}
+
+diesel::table! {
+    offboard.departed_tenants (tenant_id) {
+        tenant_id -> Text,
+        request_id -> Int8,
+        departed_at -> Timestamptz,
+    }
+}
+
+diesel::table! {
+    offboard.tombstones (id) {
+        id -> Int8,
+        kind -> Text,
+        tenant_id -> Text,
+        table_name -> Text,
+        key -> Array<Text>,
+        anonymised_at -> Timestamptz,
+        revived_at -> Nullable<Timestamptz>,
+        kept_by -> Nullable<Text>,
+        kept_since -> Nullable<Timestamptz>,
+    }
+}
+
+diesel::table! {
+    offboard.blocks (id) {
+        id -> Int8,
+        object_table -> Text,
+        object_key -> Text,
+        tenants -> Array<Text>,
+        needed -> Bool,
+        expires_at -> Timestamptz,
+        blocked_at -> Timestamptz,
+    }
+}
+
+diesel::table! {
+    offboard.legal_holds (id) {
+        id -> Int8,
+        block_id -> Nullable<Int8>,
+        tenant_id -> Nullable<Text>,
+        reason -> Text,
+        added_by -> Text,
+        added_at -> Timestamptz,
+        lifted_at -> Nullable<Timestamptz>,
+    }
+}
+
+diesel::table! {
+    offboard.accepted_policy (only_row) {
+        only_row -> Bool,
+        policy -> Jsonb,
+        accepted_at -> Timestamptz,
+    }
+}
+
+diesel::table! {
+    offboard.cleanups (id) {
+        id -> Int8,
+        started_at -> Timestamptz,
+        finished_at -> Timestamptz,
+        outcome -> Text,
+        error -> Nullable<Text>,
+        report -> Nullable<Jsonb>,
+    }
+}
+
+diesel::table! {
+    offboard.stale_views (name) {
+        name -> Text,
+    }
+}
+
+diesel::table! {
+    offboard.audit_log (id) {
+        id -> Int8,
+        at -> Timestamptz,
+        actor -> Text,
+        action -> Text,
+        subject -> Text,
+        reason -> Nullable<Text>,
+        detail -> Nullable<Jsonb>,
+    }
+}

@@ -1,0 +1,271 @@
+//! Reads the policy's text, and says what is wrong with it where no schema is needed to tell.
+
+use std::str::FromStr;
+
+use itertools::Itertools;
+use toml::Spanned;
+use toml::de::DeTable;
+
+use super::section::{Problems, Section, UNDECIDED, Value};
+use super::{
+    Columns, Container, DEFAULT_STORE, Disabled, FileKey, Files, Hook, Policy, Reference, Role, Rule, Tenant, Text,
+    Through,
+};
+use crate::diagnostic::{Code, Diagnostic};
+
+const TENANT_KEYS: [&str; 16] = [
+    "table",
+    "column",
+    "name",
+    "display_name",
+    "system",
+    "protected",
+    "disabled",
+    "keep",
+    "set",
+    "files",
+    "containers",
+    "detach",
+    "holds",
+    "secret",
+    "export",
+    "was",
+];
+const RULE_KEYS: [&str; 11] =
+    ["table", "role", "where", "tenant", "files", "detach", "holds", "secret", "export", "triggers", "was"];
+
+impl Policy {
+    /// Every problem, and as much of the policy as could be read, so that it can still be held against the schema.
+    pub fn read(source: &str) -> (Option<Policy>, Vec<Diagnostic>) {
+        let document: Spanned<DeTable> = match DeTable::parse(source) {
+            Ok(document) => document,
+            Err(error) => {
+                let message: String = format!("the policy is not valid TOML: {}", error.message());
+                let mut diagnostic: Diagnostic =
+                    Diagnostic::error(Code::Syntax, message, "mend the line; text goes in straight quotes");
+                diagnostic.span = error.span();
+                return (None, vec![diagnostic]);
+            }
+        };
+        let problems: Problems = Problems::default();
+        let root: Section = Section::root(document.get_ref(), &problems);
+        root.allow(&["tenant", "rule", "reference", "hook"], "the policy");
+        root.require("tenant", "{ table = \"accounts\", … }");
+
+        let tenant: Option<Tenant> = root.get("tenant").and_then(|value| tenant(&root.nested("[tenant]", value)?));
+        let rules: Vec<Rule> = root.sections("rule", "this [[rule]]").iter().flat_map(rules).collect();
+        let references: Vec<Reference> =
+            root.sections("reference", "this [[reference]]").iter().filter_map(reference).collect();
+        let hooks: Vec<Hook> = root.sections("hook", "this [[hook]]").iter().filter_map(hook).collect();
+        for hook in hooks.iter().duplicates_by(|hook| hook.name.get_ref()) {
+            root.bad_value(hook.name.span(), format!("two hooks are named `{}`", hook.name), "give each its own name");
+        }
+        (tenant.map(|tenant| Policy { tenant, rules, references, hooks }), problems.take())
+    }
+}
+
+fn tenant(section: &Section) -> Option<Tenant> {
+    section.allow(&TENANT_KEYS, "[tenant]");
+    for (key, example) in
+        [("table", "\"accounts\""), ("column", "\"account_id\""), ("name", "\"slug\""), ("display_name", "\"name\"")]
+    {
+        section.require(key, example);
+    }
+    Some(Tenant {
+        column: section.texts("column"),
+        system: section.text("system"),
+        protected: section.texts("protected"),
+        disabled: section.get("disabled").and_then(|value| disabled(&section.nested("`disabled`", value)?)),
+        containers: section.list("containers").into_iter().filter_map(|value| container(section, value)).collect(),
+        row: rule(section, section.text("table")?, Role::Tenant),
+        name: section.text("name")?,
+        display_name: section.text("display_name")?,
+    })
+}
+
+fn disabled(section: &Section) -> Option<Disabled> {
+    section.allow(&["column", "yes", "no"], "`disabled`");
+    for (key, example) in [("column", "\"is_disabled\""), ("yes", "\"true\""), ("no", "\"false\"")] {
+        section.require(key, example);
+    }
+    Some(Disabled { column: section.text("column")?, yes: section.text("yes")?, no: section.text("no")? })
+}
+
+fn container<'a>(tenant: &Section<'a>, value: &'a Value<'a>) -> Option<Spanned<Container>> {
+    let (store, kind, template): (String, &str, Text) = if value.get_ref().is_table() {
+        located(tenant, "a container", value, ["prefix", "bucket"])?
+    } else {
+        (DEFAULT_STORE.to_owned(), "prefix", tenant.scalar("containers", value)?)
+    };
+    Some(Spanned::new(value.span(), Container { store, template: template.into_inner(), is_bucket: kind == "bucket" }))
+}
+
+fn files<'a>(rule: &Section<'a>, value: &'a Value<'a>) -> Option<Files> {
+    if !value.get_ref().is_table() {
+        return Some(Files { store: DEFAULT_STORE.to_owned(), key: FileKey::Column(rule.scalar("files", value)?) });
+    }
+    let (store, kind, sql): (String, &str, Text) = located(rule, "an entry of `files`", value, ["key", "prefix"])?;
+    Some(Files { store, key: if kind == "key" { FileKey::Expression(sql) } else { FileKey::Prefix(sql) } })
+}
+
+/// `{ KIND = "…", store = "…" }`, with exactly one of two kinds.
+fn located<'a>(
+    parent: &Section<'a>,
+    title: &str,
+    value: &'a Value<'a>,
+    kinds: [&'static str; 2],
+) -> Option<(String, &'static str, Text)> {
+    let section: Section = parent.nested(title, value)?;
+    section.allow(&[kinds[0], kinds[1], "store"], title);
+    let Ok(kind) = kinds.into_iter().filter(|kind| section.get(kind).is_some()).exactly_one() else {
+        section.bad_value(
+            value.span(),
+            format!("{title} needs `{}` or `{}`", kinds[0], kinds[1]),
+            "give exactly one of the two",
+        );
+        return None;
+    };
+    Some((section.text("store").map_or(DEFAULT_STORE.to_owned(), Spanned::into_inner), kind, section.text(kind)?))
+}
+
+fn rules(section: &Section) -> Vec<Rule> {
+    section.require("table", "\"invoices\"");
+    section.require("role", "\"owned\"");
+    // A rule whose role is unreadable still claims its tables, or each would be reported again as having none.
+    let role: Role = role(section).unwrap_or(Role::Shared);
+    let mut rules: Vec<Rule> = section.texts("table").into_iter().map(|table| rule(section, table, role)).collect();
+    if rules.len() > 1 && rules.iter().any(|rule| !rule.was.is_empty()) {
+        section.bad_value(
+            rules[0].was[0].span(),
+            "`was` names one table's former name",
+            "give that table a rule of its own",
+        );
+        rules.iter_mut().for_each(|rule| rule.was.clear());
+    }
+    rules
+}
+
+fn role(section: &Section) -> Option<Role> {
+    let text: Text = section.text("role")?;
+    if text.get_ref() == UNDECIDED {
+        let message: String =
+            format!("the role of {} is undecided", section.texts("table").iter().map(|t| format!("`{t}`")).join(", "));
+        section.report(
+            Diagnostic::error(Code::Undecided, message, "choose a role; `shared` leaves a table alone").at(text.span()),
+        );
+        return None;
+    }
+    let role: Role = section.word("role")?;
+    let (keys, required): (&[&str], Option<(&str, &str)>) = match role {
+        Role::Customer => (&["move"], None),
+        Role::Staff => (&["keep", "signature", "set", "through"], None),
+        Role::Session => (&["parent"], None),
+        Role::Object => (&["owner", "claimed", "date", "retain", "from", "move"], Some(("retain", "\"5 years\""))),
+        Role::Record => (&["object", "date", "signed_by"], Some(("object", "\"patient_id\""))),
+        Role::Follows => (&["parent", "move"], Some(("parent", "\"invoice_id\""))),
+        Role::Part => (&["of"], Some(("of", "[\"attachments(blob_id)\"]"))),
+        Role::Shared => (&["reason"], Some(("reason", "\"a catalogue that every tenant uses\""))),
+        Role::Owned | Role::View => (&[], None),
+        Role::Tenant => {
+            section.bad_value(
+                text.span(),
+                "`tenant` is not a role for a rule",
+                "describe the tenant's table under [tenant]",
+            );
+            return None;
+        }
+    };
+    section.allow(&[&RULE_KEYS[..], keys].concat(), &format!("a rule with the role `{role}`"));
+    if let Some((key, example)) = required {
+        section.require(key, example);
+    }
+    Some(role)
+}
+
+fn rule(section: &Section, table: Text, role: Role) -> Rule {
+    Rule {
+        table,
+        role,
+        filter: section.text("where"),
+        tenant: section.texts("tenant"),
+        files: section.list("files").into_iter().filter_map(|value| files(section, value)).collect(),
+        detach: section.texts("detach"),
+        holds: section.texts("holds"),
+        secret: section.texts("secret"),
+        export: section.texts("export"),
+        triggers: section.texts("triggers"),
+        was: section.texts("was"),
+        moves: section.assignments("move"),
+        keep: section.texts("keep"),
+        signature: section.texts("signature"),
+        set: section.assignments("set"),
+        through: section.list("through").into_iter().filter_map(|value| through(section, value)).collect(),
+        parent: section.texts("parent"),
+        owner: section.texts("owner"),
+        claimed: section.text("claimed"),
+        date: section.text("date"),
+        retain: section.text("retain").and_then(|text| section.parsed(text)).map(Spanned::into_inner),
+        from_year_end: section.word::<CountsFrom>("from") == Some(CountsFrom::YearEnd),
+        object: section.texts("object"),
+        signed_by: section.texts("signed_by"),
+        of: section.texts("of").into_iter().filter_map(|text| section.parsed(text)).collect(),
+        reason: section.text("reason"),
+    }
+}
+
+#[derive(PartialEq, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
+enum CountsFrom {
+    Date,
+    YearEnd,
+}
+
+fn through<'a>(rule: &Section<'a>, value: &'a Value<'a>) -> Option<Through> {
+    if !value.get_ref().is_table() {
+        return Some(Through { table: rule.scalar("through", value)?, filter: None });
+    }
+    let section: Section = rule.nested("`through`", value)?;
+    section.allow(&["table", "where"], "`through`");
+    section.require("table", "\"memberships\"");
+    Some(Through { table: section.text("table")?, filter: section.text("where") })
+}
+
+fn reference(section: &Section) -> Option<Reference> {
+    section.allow(&["from", "to", "where"], "[[reference]]");
+    section.require("from", "\"comments(subject_id)\"");
+    section.require("to", "\"reports(id)\"");
+    let [from, to]: [Option<Spanned<Columns>>; 2] = ["from", "to"].map(|key| section.parsed(section.text(key)?));
+    let (from, to): (Spanned<Columns>, Spanned<Columns>) = (from?, to?);
+    if from.get_ref().columns.len() != to.get_ref().columns.len() {
+        section.bad_value(
+            to.span(),
+            "`from` and `to` have different numbers of columns",
+            "list the columns in matching pairs",
+        );
+        return None;
+    }
+    Some(Reference { from, to, filter: section.text("where") })
+}
+
+fn hook(section: &Section) -> Option<Hook> {
+    section.allow(&["name", "when", "query"], "[[hook]]");
+    section.require("name", "\"billing\"");
+    section.require("when", "\"after\"");
+    Some(Hook { query: section.text("query"), when: section.word("when")?, name: section.text("name")? })
+}
+
+impl FromStr for Columns {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Columns, String> {
+        text.trim()
+            .strip_suffix(')')
+            .and_then(|open| open.rsplit_once('('))
+            .map(|(table, columns)| Columns {
+                table: table.trim().to_owned(),
+                columns: columns.split(',').map(|column| column.trim().to_owned()).collect(),
+            })
+            .filter(|parsed| !parsed.table.is_empty() && parsed.columns.iter().all(|column| !column.is_empty()))
+            .ok_or_else(|| format!("`{text}` does not name a table's columns; write it as \"table(column)\""))
+    }
+}

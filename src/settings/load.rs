@@ -1,0 +1,135 @@
+//! Reads the settings, and words their errors without quoting a secret.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use config::{Config, ConfigError, Environment, File, FileFormat, Map};
+use serde::{Deserialize, Deserializer, de};
+
+use super::{Secret, Settings};
+use crate::{spelling, text_file};
+
+const DEFAULT_FILE: &str = "offboard.toml";
+
+impl Settings {
+    /// Reads `file`, or `offboard.toml` if it is there, and then the environment.
+    pub fn load(file: Option<&Path>) -> Result<Settings> {
+        let path: &Path = file.unwrap_or(Path::new(DEFAULT_FILE));
+        let variables: Map<String, String> = variables();
+        let text: String = if file.is_some() || path.exists() {
+            text_file::read(path)?
+        } else if variables.contains_key("OFFBOARD_DATABASE__URL") {
+            String::new()
+        } else {
+            bail!("there is no {DEFAULT_FILE} here; pass --config FILE, or set OFFBOARD_DATABASE__URL");
+        };
+        let folder: PathBuf =
+            std::path::absolute(path)?.parent().context("the settings path is not a file")?.to_owned();
+        parse(&text, variables, folder).with_context(|| format!("in {}", path.display()))
+    }
+
+    /// The database password from `database.password_file`.
+    pub fn database_password(&self) -> Result<Option<Secret>> {
+        self.database.password_file.as_deref().map(Secret::read).transpose().context("database.password_file")
+    }
+}
+
+/// Only names that can be settings: others with the prefix belong to someone else.
+fn variables() -> Map<String, String> {
+    std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+        .filter(|(name, _)| name == "OFFBOARD_POLICY" || (name.starts_with("OFFBOARD_") && name.contains("__")))
+        .collect()
+}
+
+fn parse(text: &str, variables: Map<String, String>, folder: PathBuf) -> Result<Settings> {
+    // config's own syntax error would print the line, which may hold a password.
+    if let Err(error) = text.parse::<toml::Table>() {
+        let line: usize = text[..error.span().map_or(0, |span| span.start)].matches('\n').count() + 1;
+        bail!("line {line} is not valid TOML: {}", error.message());
+    }
+    let mut settings: Settings = Config::builder()
+        .add_source(File::from_str(text, FileFormat::Toml))
+        .add_source(Environment::with_prefix("OFFBOARD").prefix_separator("_").separator("__").source(Some(variables)))
+        .build()
+        .and_then(Config::try_deserialize)
+        .map_err(|error| anyhow!(explain(error)))?;
+
+    ensure!(!settings.worker.poll.is_zero(), "worker.poll must be above zero");
+    ensure!(!settings.worker.lock_timeout.is_zero(), "worker.lock_timeout must be above zero");
+    ensure!(settings.worker.rows_per_transaction > 0, "worker.rows_per_transaction must be above zero");
+    ensure!(settings.export.as_ref().is_none_or(|export| !export.expiry.is_zero()), "export.expiry must be above zero");
+
+    let secret_files = settings.hooks.values_mut().filter_map(|hook| hook.secret_file.as_mut());
+    for path in secret_files.chain(&mut settings.database.password_file).chain([&mut settings.policy]) {
+        *path = folder.join(&path);
+    }
+    settings.folder = folder;
+    Ok(settings)
+}
+
+fn explain(error: ConfigError) -> String {
+    match error {
+        ConfigError::At { error, key: Some(key), .. } => format!("{key}: {}", explain(*error)),
+        ConfigError::At { error, .. } => explain(*error),
+        ConfigError::Type { expected, key, .. } => format!("{}: expected {expected}", key.unwrap_or_default()),
+        ConfigError::Message(message) if message.starts_with("invalid type") => {
+            format!(
+                "expected {}",
+                message.rsplit(", expected ").next().unwrap_or_default().replace("struct", "the section")
+            )
+        }
+        ConfigError::Message(message) if message.starts_with("unknown field") => {
+            let mut names = message.split('`').skip(1).step_by(2);
+            let given: &str = names.next().unwrap_or_default();
+            let known: String = format!("the known ones are {}", names.clone().collect::<Vec<&str>>().join(", "));
+            format!("unknown setting `{given}`; {}", spelling::suggest(given, names, &known))
+        }
+        other => other.to_string(),
+    }
+}
+
+/// config would round 1.6 to 2.
+pub(super) fn whole_number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
+    let text: String = String::deserialize(deserializer)?;
+    text.trim().parse().map_err(|_| de::Error::custom(format!("`{text}` is not a whole number from 0 to {}", u32::MAX)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn error(text: &str) -> String {
+        parse(text, Map::new(), PathBuf::new()).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn a_misspelt_setting_gets_the_nearest_spelling() {
+        let message = error("[database]\nurl = 'postgres://'\n[worker]\ngrase = '1s'");
+        assert!(message.contains("`grase`") && message.contains("did you mean `grace`?"), "{message}");
+    }
+
+    #[test]
+    fn no_error_quotes_the_password() {
+        for text in [
+            "[database]\nurl = postgres://u:hunter2@h/d",
+            "database = 'postgres://u:hunter2@h/d'",
+            "[database]\nurl = ['hunter2']",
+        ] {
+            assert!(!error(text).contains("hunter2"), "{}", error(text));
+        }
+    }
+
+    #[test]
+    fn a_fraction_is_not_rounded() {
+        assert!(error("[database]\nurl = 'postgres://'\n[worker]\nmax_per_hour = 1.6").contains("whole number"));
+    }
+
+    #[test]
+    fn the_environment_overrides_the_file() {
+        let variables = Map::from([("OFFBOARD_WORKER__MAX_PER_HOUR".to_owned(), "3".to_owned())]);
+        let settings =
+            parse("[database]\nurl = 'postgres://'\n[worker]\nmax_per_hour = 9", variables, "/etc".into()).unwrap();
+        assert_eq!((settings.worker.max_per_hour, settings.policy), (3, "/etc/policy.toml".into()));
+    }
+}

@@ -1,0 +1,160 @@
+//! `offboard.toml`, and the environment variables that override it.
+
+mod load;
+mod schedule;
+mod secret;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use chrono_tz::Tz;
+use serde::Deserialize;
+
+pub use schedule::Schedule;
+pub use secret::Secret;
+
+use crate::duration;
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    #[serde(default = "default_policy")]
+    pub policy: PathBuf,
+    pub database: Database,
+    #[serde(default)]
+    pub stores: BTreeMap<String, Store>,
+    #[serde(default)]
+    pub vault: Vault,
+    pub export: Option<Export>,
+    #[serde(default)]
+    pub worker: Worker,
+    #[serde(default)]
+    pub cleanup: Cleanup,
+    #[serde(default)]
+    pub hooks: BTreeMap<String, Hook>,
+    pub http: Option<Http>,
+    #[serde(default)]
+    pub log: Log,
+    /// The settings file's folder, to which its paths are relative.
+    #[serde(skip)]
+    pub folder: PathBuf,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Database {
+    pub url: Secret,
+    pub password_file: Option<PathBuf>,
+}
+
+/// A store's URL and its provider's options, which the store checks by name when it is opened.
+#[derive(Debug, Deserialize)]
+pub struct Store {
+    pub url: String,
+    #[serde(flatten)]
+    pub options: BTreeMap<String, Secret>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Vault {
+    pub store: Option<String>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Export {
+    pub store: String,
+    #[serde(default = "default_export_expiry", deserialize_with = "duration::deserialize")]
+    pub expiry: Duration,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Worker {
+    #[serde(deserialize_with = "duration::deserialize")]
+    pub poll: Duration,
+    #[serde(deserialize_with = "duration::deserialize")]
+    pub grace: Duration,
+    #[serde(deserialize_with = "load::whole_number")]
+    pub max_per_hour: u32,
+    #[serde(deserialize_with = "load::whole_number")]
+    pub rows_per_transaction: u32,
+    #[serde(deserialize_with = "duration::deserialize")]
+    pub lock_timeout: Duration,
+    #[serde(deserialize_with = "duration::deserialize")]
+    pub max_replica_lag: Duration,
+}
+
+impl Default for Worker {
+    fn default() -> Worker {
+        Worker {
+            poll: Duration::from_secs(5),
+            grace: Duration::ZERO,
+            max_per_hour: 10,
+            rows_per_transaction: 1_000_000,
+            // Under PostgreSQL's deadlock_timeout, so that offboard gives way before the application is made to.
+            lock_timeout: Duration::from_millis(500),
+            max_replica_lag: Duration::from_secs(30),
+        }
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Cleanup {
+    pub schedule: Schedule,
+    #[serde(deserialize_with = "schedule::timezone")]
+    pub timezone: Tz,
+}
+
+impl Default for Cleanup {
+    fn default() -> Cleanup {
+        Cleanup { schedule: "30 3 * * *".parse().expect("the default is valid"), timezone: Tz::UTC }
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Hook {
+    /// Secret too, since a webhook's URL often carries a token.
+    pub url: Secret,
+    pub secret: Option<Secret>,
+    pub secret_file: Option<PathBuf>,
+    #[serde(default = "default_hook_timeout", deserialize_with = "duration::deserialize")]
+    pub timeout: Duration,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Http {
+    pub listen: SocketAddr,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Log {
+    pub format: LogFormat,
+}
+
+#[derive(Debug, Default, Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+fn default_policy() -> PathBuf {
+    PathBuf::from("policy.toml")
+}
+
+fn default_export_expiry() -> Duration {
+    Duration::from_secs(30 * 86_400)
+}
+
+fn default_hook_timeout() -> Duration {
+    Duration::from_secs(15)
+}

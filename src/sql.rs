@@ -1,0 +1,75 @@
+//! The one place where names and values become SQL text.
+
+use itertools::Itertools;
+
+/// Quotes one identifier.
+pub fn ident(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+/// Quotes `owner.name`: a table in its schema, or a column of its table.
+pub fn qualified(owner: &str, name: &str) -> String {
+    format!("{}.{}", ident(owner), ident(name))
+}
+
+/// Quotes a string constant, whatever `standard_conforming_strings` says.
+pub fn literal(value: &str) -> String {
+    let escaped: String = value.replace('\'', "''");
+    if escaped.contains('\\') { format!("E'{}'", escaped.replace('\\', "\\\\")) } else { format!("'{escaped}'") }
+}
+
+/// A `text[]` constant.
+pub fn literals<S: AsRef<str>>(values: impl IntoIterator<Item = S>) -> String {
+    let items: String = values.into_iter().map(|value| literal(value.as_ref())).join(", ");
+    format!("ARRAY[{items}]::text[]")
+}
+
+/// Wraps an expression from the policy, so that it binds as one value even if it ends in a comment.
+pub fn expression(text: &str) -> String {
+    let end: &str = if text.contains("--") { "\n" } else { "" };
+    format!("({text}{end})")
+}
+
+/// Joins conditions with AND. Each must bind tighter than AND does.
+pub fn all(conditions: impl IntoIterator<Item = String>) -> String {
+    let joined: String = conditions.into_iter().filter(|c| c != "true").join(" AND ");
+    if joined.is_empty() { "true".to_owned() } else { joined }
+}
+
+/// Joins conditions with OR, in parentheses.
+pub fn any(conditions: impl IntoIterator<Item = String>) -> String {
+    let conditions: Vec<String> = conditions.into_iter().collect();
+    if conditions.is_empty() {
+        "false".to_owned()
+    } else if conditions.iter().any(|c| c == "true") {
+        "true".to_owned()
+    } else {
+        format!("({})", conditions.join(" OR "))
+    }
+}
+
+/// The negation of a condition, with NULL taken as false.
+pub fn not(condition: &str) -> String {
+    match condition {
+        "true" => "false".to_owned(),
+        "false" => "true".to_owned(),
+        _ => format!("({condition}) IS NOT TRUE"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quotes_and_backslashes_stay_text() {
+        assert_eq!(ident(r#"Case "File""#), r#""Case ""File""""#);
+        assert_eq!(literal("it's"), "'it''s'");
+        assert_eq!(literal(r"a\'b"), r"E'a\\''b'");
+    }
+
+    #[test]
+    fn a_trailing_comment_does_not_swallow_the_parenthesis() {
+        assert_eq!(expression("a -- why"), "(a -- why\n)");
+    }
+}

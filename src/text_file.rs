@@ -1,0 +1,26 @@
+//! Reads the small text files that users write.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+const LIMIT_BYTES: u64 = 4 << 20;
+
+/// The file's text, without a byte order mark.
+pub fn read(path: &Path) -> Result<String> {
+    let mut bytes: Vec<u8> = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(LIMIT_BYTES + 1).read_to_end(&mut bytes))
+        .with_context(|| format!("cannot read {}", path.display()))?;
+    ensure!(
+        bytes.len() as u64 <= LIMIT_BYTES,
+        "{} is larger than 4 MiB; check that it is the right file",
+        path.display()
+    );
+    let text: String = String::from_utf8(bytes)
+        .ok()
+        .with_context(|| format!("{} is not UTF-8 text; save it with the encoding UTF-8", path.display()))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
