@@ -1,6 +1,7 @@
 //! Takes a tenant out of a multi-tenant PostgreSQL database. `docs/architecture.md` is the map.
 
 pub mod catalog;
+pub mod cluster;
 pub mod db;
 pub mod diagnostic;
 pub mod duration;

@@ -1,0 +1,4 @@
+//! The tests that need MinIO, Azurite, Chromium, PgBouncer or another PostgreSQL: `make test-all`. One module a topic.
+
+#[path = "../support/mod.rs"]
+mod support;

@@ -1,0 +1,6 @@
+//! The tests that need only PostgreSQL: `make test`. One module a topic.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod cluster;

@@ -1,0 +1,20 @@
+//! What the tests share: a real PostgreSQL, a folder of files, and the real binary. Start at [`World`].
+
+// Each test target uses a part of it.
+#![allow(dead_code, unused_imports)]
+
+pub mod clinic;
+mod process;
+mod server;
+mod snapshot;
+mod sql;
+mod wait;
+mod world;
+
+pub use offboard::cluster::{Cluster, free_port};
+pub use process::{Background, Output, offboard};
+pub use server::{private_cluster, private_cluster_from, shared_cluster, tool};
+pub use snapshot::Snapshot;
+pub use sql::{Barrier, Session, literal};
+pub use wait::{wait_for, wait_until};
+pub use world::{Tenant, World};
