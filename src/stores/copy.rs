@@ -1,0 +1,64 @@
+//! Copies files within a store or between two, and confirms that each copy is whole.
+
+use std::io::{self, BufRead, BufReader};
+
+use super::{Download, Fault, Kind, Outcome, Store, Upload};
+
+pub struct Transfer {
+    pub from: String,
+    pub to: String,
+    /// Nothing will write to the original again, so a local copy may be a hard link to it.
+    pub may_link: bool,
+}
+
+impl Store {
+    /// Answers true for a copy that is whole and durable, and false where the original does not exist.
+    pub fn copy_to(&self, target: &Store, transfers: &[Transfer]) -> Vec<Outcome<bool>> {
+        let quick: Vec<Option<Outcome<bool>>> = match (&self.kind, &target.kind) {
+            (Kind::Local(from), Kind::Local(to)) => from.link(to, transfers),
+            (Kind::Cloud(cloud), _) if self.name == target.name => cloud.copy(transfers),
+            _ => transfers.iter().map(|_| None).collect(),
+        };
+        let streams: bool = quick.iter().any(Option::is_none);
+        let copied = quick.into_iter().zip(transfers);
+        let copied: Vec<Outcome<bool>> =
+            copied.map(|(quick, transfer)| quick.unwrap_or_else(|| self.stream(target, transfer))).collect();
+        match streams.then(|| target.flush()) {
+            Some(Err(fault)) => vec![Err(fault); transfers.len()],
+            _ => copied,
+        }
+    }
+
+    fn stream(&self, target: &Store, transfer: &Transfer) -> Outcome<bool> {
+        let Some(mut download) = self.read(&transfer.from)? else { return Ok(false) };
+        let in_target = |fault: Fault| Fault(format!("cannot write to store `{}`: {fault}", target.name));
+        let mut upload: Box<dyn Upload> = target.write(&transfer.to, &download.details).map_err(in_target)?;
+        if io::copy(&mut download.content, &mut upload)? != download.details.size {
+            return Err(Fault("the file changed while it was being copied".into()));
+        }
+        upload.finish().map_err(in_target)?;
+        confirm_whole(download.details.size, target.size(&transfer.to).map_err(in_target)?)
+    }
+
+    /// Whether both files exist and have the same bytes.
+    pub fn has_same_file(&self, key: &str, other: &Store, other_key: &str) -> Outcome<bool> {
+        let (Some(mine), Some(theirs)) = (self.read(key)?, other.read(other_key)?) else { return Ok(false) };
+        if mine.details.size != theirs.details.size {
+            return Ok(false);
+        }
+        let [mut mine, mut theirs] = [mine, theirs].map(|download: Download| BufReader::new(download.content));
+        loop {
+            let (left, right): (&[u8], &[u8]) = (mine.fill_buf()?, theirs.fill_buf()?);
+            let length: usize = left.len().min(right.len());
+            if length == 0 || left[..length] != right[..length] {
+                return Ok(left.is_empty() && right.is_empty());
+            }
+            mine.consume(length);
+            theirs.consume(length);
+        }
+    }
+}
+
+pub(super) fn confirm_whole(original: u64, copy: Option<u64>) -> Outcome<bool> {
+    if copy == Some(original) { Ok(true) } else { Err(Fault("the copy is not whole, so the original stays".into())) }
+}

@@ -1,0 +1,216 @@
+//! A folder on this machine.
+//!
+//! object_store's own follows symbolic links to folders and hides some names, so this one works on descriptors.
+
+mod folders;
+mod upload;
+
+use std::collections::BTreeMap;
+use std::fs::{File, Metadata};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+use nix::errno::Errno;
+use nix::fcntl::{AtFlags, OFlag, openat};
+use nix::sys::stat::{FileStat, Mode, SFlag, fstatat};
+use nix::unistd::{UnlinkatFlags, linkat, unlinkat};
+use percent_encoding::percent_decode_str;
+use walkdir::WalkDir;
+
+use super::{Backend, Deleted, Details, Download, Entry, Fault, Outcome, Transfer, Upload, key};
+use crate::settings::Secret;
+use crate::spelling;
+use folders::Folders;
+use upload::{LocalUpload, partial_name};
+
+const NOT_A_FILE: &str = "the key names a folder, a symbolic link or a device, and not a file";
+
+pub struct Local {
+    root: PathBuf,
+}
+
+impl From<Errno> for Fault {
+    fn from(errno: Errno) -> Fault {
+        Fault(errno.desc().to_lowercase())
+    }
+}
+
+impl Local {
+    /// `rest` is what follows `file:`. A relative path starts at the settings' folder.
+    pub fn open(rest: &str, options: &BTreeMap<String, Secret>, folder: &Path) -> Result<Local> {
+        if let Some(name) = options.keys().next() {
+            bail!("unknown option `{name}`; {}", spelling::suggest(name, ["marker"], "a folder has only `marker`"));
+        }
+        let path: &str = rest.strip_prefix("//").unwrap_or(rest);
+        ensure!(!path.is_empty(), "url names no folder; write file:///FOLDER");
+        Ok(Local { root: folder.join(&*percent_decode_str(path).decode_utf8()?).components().collect() })
+    }
+
+    pub fn address(&self) -> String {
+        format!("file:{}", self.root.to_string_lossy().trim_end_matches('/'))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.root.read_dir().is_ok_and(|mut entries| entries.next().is_none())
+    }
+
+    /// Copies by hard link. `None` is for a file that has to be streamed instead.
+    pub fn link(&self, target: &Local, transfers: &[Transfer]) -> Vec<Option<Outcome<bool>>> {
+        let linked = || -> Outcome<Vec<Option<Outcome<bool>>>> {
+            let (mut from, mut to): (Folders, Folders) = (Folders::new(&self.root)?, Folders::new(&target.root)?);
+            let linked = transfers.iter().map(|transfer| link_one(&mut from, &mut to, transfer).transpose()).collect();
+            to.sync()?;
+            Ok(linked)
+        };
+        linked().unwrap_or_else(|fault| vec![Some(Err(fault)); transfers.len()])
+    }
+
+    /// Where `prefix` is, once it is known to exist and to lead through no link.
+    fn folder(&self, prefix: &str) -> Outcome<Option<PathBuf>> {
+        Ok(Folders::new(&self.root)?.find(&format!("{prefix}/-"))?.map(|_| self.root.join(prefix)))
+    }
+}
+
+impl Backend for Local {
+    fn reach(&self) -> Outcome<()> {
+        Folders::new(&self.root).map(drop)
+    }
+
+    fn keeps_copies(&self, _: &str) -> Outcome<Option<String>> {
+        Ok(None)
+    }
+
+    fn sizes(&self, keys: &[String]) -> Vec<Outcome<Option<u64>>> {
+        let size = |folders: &mut Folders, key: &String| match folders.find(key)? {
+            Some((folder, name)) => Ok(stat(folder, name)?.map(|stat| stat.st_size as u64)),
+            None => Ok(None),
+        };
+        match Folders::new(&self.root) {
+            Ok(mut folders) => keys.iter().map(|key| size(&mut folders, key)).collect(),
+            Err(fault) => vec![Err(fault); keys.len()],
+        }
+    }
+
+    fn delete(&self, keys: &[String]) -> Vec<Outcome<Deleted>> {
+        let deleted = || -> Outcome<Vec<Outcome<Deleted>>> {
+            let mut folders: Folders = Folders::new(&self.root)?;
+            let deleted = keys.iter().map(|key| delete_one(&mut folders, key).map(|()| Deleted::Gone)).collect();
+            folders.sync()?;
+            Ok(deleted)
+        };
+        deleted().unwrap_or_else(|fault| vec![Err(fault); keys.len()])
+    }
+
+    fn list(&self, prefix: &str, visit: &mut dyn FnMut(Entry) -> Result<()>) -> Result<bool> {
+        let Some(folder) = self.folder(prefix)? else { return Ok(true) };
+        for entry in WalkDir::new(folder) {
+            let (metadata, entry): (walkdir::Metadata, walkdir::DirEntry) =
+                match entry.and_then(|e| Ok((e.metadata()?, e))) {
+                    Ok(found) => found,
+                    Err(error) => match error.io_error().map(std::io::Error::kind) {
+                        Some(std::io::ErrorKind::NotFound) => continue,
+                        kind => bail!("cannot list a folder: {}", kind.unwrap_or(std::io::ErrorKind::Other)),
+                    },
+                };
+            if !metadata.is_dir() {
+                let key: String = entry.path().strip_prefix(&self.root)?.to_string_lossy().into_owned();
+                visit(Entry { key, modified: metadata.modified()?.into() })?;
+            }
+        }
+        Ok(true)
+    }
+
+    fn prune(&self, prefix: &str) -> Outcome<()> {
+        let Some(folder) = self.folder(prefix)? else { return Ok(()) };
+        let mut folders: Folders = Folders::new(&self.root)?;
+        for entry in WalkDir::new(folder).contents_first(true).into_iter().flatten() {
+            let key: Option<&str> = entry.path().strip_prefix(&self.root).ok().and_then(Path::to_str);
+            if let Some(key) = key.filter(|_| entry.file_type().is_dir())
+                && let Some((parent, name)) = folders.find(key)?
+            {
+                match unlinkat(parent, name, UnlinkatFlags::RemoveDir) {
+                    Ok(()) | Err(Errno::ENOTEMPTY | Errno::EEXIST | Errno::ENOENT | Errno::EBUSY) => {}
+                    Err(errno) => return Err(Fault(format!("cannot remove an empty folder: {}", Fault::from(errno)))),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn remove_bucket(&self, name: &str) -> Outcome<()> {
+        self.prune(name)
+    }
+
+    fn read(&self, key: &str) -> Outcome<Option<Download>> {
+        let mut folders: Folders = Folders::new(&self.root)?;
+        let Some((folder, name)) = folders.find(key)? else { return Ok(None) };
+        // Without O_NONBLOCK, opening a named pipe would wait for ever.
+        let flags: OFlag = OFlag::O_RDONLY | OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
+        let file: File = match openat(folder, name, flags, Mode::empty()) {
+            Err(Errno::ENOENT) => return Ok(None),
+            Err(Errno::ELOOP) => return Err(Fault(NOT_A_FILE.into())),
+            opened => opened?.into(),
+        };
+        let metadata: Metadata = file.metadata()?;
+        if !metadata.is_file() {
+            return Err(Fault(NOT_A_FILE.into()));
+        }
+        let mode: Option<u32> = Some(metadata.permissions().mode() & 0o666);
+        Ok(Some(Download {
+            details: Details { size: metadata.len(), mode, ..Details::default() },
+            content: Box::new(file),
+        }))
+    }
+
+    fn write(&self, key: &str, details: &Details) -> Outcome<Box<dyn Upload>> {
+        Ok(Box::new(LocalUpload::start(&mut Folders::new(&self.root)?, key, details.mode)?))
+    }
+
+    /// One call for many files, where a sync of each would take a hundred times as long.
+    fn flush(&self) -> Outcome<()> {
+        #[cfg(target_os = "linux")]
+        nix::unistd::syncfs(File::open(&self.root)?)?;
+        #[cfg(not(target_os = "linux"))]
+        nix::unistd::sync();
+        Ok(())
+    }
+}
+
+fn stat(folder: &OwnedFd, name: &str) -> Outcome<Option<FileStat>> {
+    match fstatat(folder, name, AtFlags::AT_SYMLINK_NOFOLLOW) {
+        Err(Errno::ENOENT) => Ok(None),
+        found => Ok(Some(found?)),
+    }
+}
+
+fn is(kind: SFlag, stat: &FileStat) -> bool {
+    SFlag::from_bits_truncate(stat.st_mode) & SFlag::S_IFMT == kind
+}
+
+fn delete_one(folders: &mut Folders, key: &str) -> Outcome<()> {
+    if let Some((folder, name)) = folders.find(key)? {
+        match unlinkat(folder, name, UnlinkatFlags::NoRemoveDir) {
+            Err(Errno::ENOENT) if key::is_reserved(key) => return upload::remove(folder, &partial_name(name)),
+            Err(Errno::ENOENT) => {}
+            unlinked => return Ok(unlinked?),
+        }
+    }
+    // A listing spells such a name with this character, and the file is still there.
+    if key.contains(char::REPLACEMENT_CHARACTER) {
+        return Err(Fault("the file's name is not UTF-8; remove it by hand, and dismiss this".into()));
+    }
+    Ok(())
+}
+
+fn link_one(from: &mut Folders, to: &mut Folders, transfer: &Transfer) -> Outcome<Option<bool>> {
+    let Some((folder, name)) = from.find(&transfer.from)? else { return Ok(Some(false)) };
+    let Some(original) = stat(folder, name)? else { return Ok(Some(false)) };
+    // With a second name, something could still write to it.
+    if !transfer.may_link || !is(SFlag::S_IFREG, &original) || original.st_nlink > 1 {
+        return Ok(None);
+    }
+    let (target, target_name): (&OwnedFd, &str) = to.make(&transfer.to)?;
+    Ok(linkat(folder, name, target, target_name, AtFlags::empty()).ok().map(|()| true))
+}

@@ -1,0 +1,191 @@
+//! The places where files live: local folders, S3, Azure Blob and GCS.
+//!
+//! Every call blocks, so it belongs off the async threads, as a transaction does. No error quotes a key, since
+//! keys are row content. A store that cannot be reached is always an error, and never an absent file.
+
+mod cloud;
+mod copy;
+pub mod key;
+mod local;
+
+use std::collections::BTreeMap;
+use std::io::{self, Read, Write};
+use std::ops::Deref;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use chrono::{DateTime, Utc};
+use object_store::Attributes;
+
+use crate::settings::{self, Secret, Settings};
+use cloud::Cloud;
+pub use copy::Transfer;
+use local::Local;
+
+/// What a store refused or failed to do.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Fault(pub String);
+
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Fault {
+        Fault(error.to_string())
+    }
+}
+
+pub type Outcome<T> = Result<T, Fault>;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Deleted {
+    Gone,
+    /// Gone from its key, but the store keeps a copy by a setting of its own, which this names.
+    Retained(String),
+    /// Gone from its key, but a version is under a lock, and can be deleted once that ends.
+    Locked,
+}
+
+pub struct Entry {
+    pub key: String,
+    pub modified: DateTime<Utc>,
+}
+
+pub struct Download {
+    pub details: Details,
+    pub content: Box<dyn Read>,
+}
+
+/// What a copy keeps besides the bytes.
+#[derive(Default)]
+pub struct Details {
+    pub size: u64,
+    mode: Option<u32>,
+    attributes: Attributes,
+}
+
+/// A file being written. It appears at its key, whole, on `finish`.
+pub trait Upload: Write {
+    fn finish(self: Box<Self>) -> Outcome<()>;
+}
+
+/// A prefix is a folder: `t/1` covers `t/1/a`, and not `t/10/a`. Calls on many keys answer in their order.
+pub trait Backend {
+    fn reach(&self) -> Outcome<()>;
+    /// Why deleting under `prefix` may leave copies that offboard cannot remove.
+    fn keeps_copies(&self, prefix: &str) -> Outcome<Option<String>>;
+    fn sizes(&self, keys: &[String]) -> Vec<Outcome<Option<u64>>>;
+    /// An absent file is no error.
+    fn delete(&self, keys: &[String]) -> Vec<Outcome<Deleted>>;
+    /// Visits each file, without folder markers. False if `prefix` is in a tenant's bucket that does not exist.
+    fn list(&self, prefix: &str, visit: &mut dyn FnMut(Entry) -> Result<()>) -> Result<bool>;
+    /// Removes the empty folders and folder markers at and under `prefix`.
+    fn prune(&self, prefix: &str) -> Outcome<()>;
+    /// Removes a tenant's bucket, in which nothing is listed.
+    fn remove_bucket(&self, name: &str) -> Outcome<()>;
+    fn read(&self, key: &str) -> Outcome<Option<Download>>;
+    fn write(&self, key: &str, details: &Details) -> Outcome<Box<dyn Upload>>;
+    /// Makes what was written outlast a power cut.
+    fn flush(&self) -> Outcome<()>;
+}
+
+enum Kind {
+    Local(Local),
+    Cloud(Box<Cloud>),
+}
+
+pub struct Store {
+    pub name: String,
+    kind: Kind,
+    /// A file that must exist, to tell the right store from an empty mount point or another bucket.
+    marker: Option<String>,
+}
+
+impl Deref for Store {
+    type Target = dyn Backend;
+
+    fn deref(&self) -> &Self::Target {
+        match &self.kind {
+            Kind::Local(local) => local,
+            Kind::Cloud(cloud) => &**cloud,
+        }
+    }
+}
+
+impl Store {
+    fn open(name: &str, store: &settings::Store, settings: &Settings) -> Result<Store> {
+        let mut options: BTreeMap<String, Secret> = store.options.clone();
+        let marker: Option<String> = options.remove("marker").map(|marker| marker.expose().to_owned());
+        marker.as_deref().map(key::check).transpose().context("marker")?;
+        let kind: Kind = match store.url.trim().split_once(':') {
+            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("file") => {
+                Kind::Local(Local::open(rest, &options, &settings.folder)?)
+            }
+            Some((scheme, rest)) => {
+                Kind::Cloud(Cloud::open(&scheme.to_lowercase(), rest, options, &settings.folder)?.into())
+            }
+            None => bail!("{URL_FORMS}"),
+        };
+        Ok(Store { name: name.to_owned(), kind, marker })
+    }
+
+    /// Fails unless the store is there, takes the credentials, and has its marker.
+    pub fn confirm(&self) -> Outcome<()> {
+        self.reach()?;
+        match &self.marker {
+            Some(marker) if self.size(marker)?.is_none() => {
+                Err(Fault(format!("its marker file `{marker}` is missing; mount the folder, or correct the url")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn size(&self, key: &str) -> Outcome<Option<u64>> {
+        self.sizes(&[key.to_owned()]).remove(0)
+    }
+
+    pub fn is_marker(&self, key: &str) -> bool {
+        self.marker.as_deref() == Some(key)
+    }
+
+    pub fn is_local(&self) -> bool {
+        matches!(self.kind, Kind::Local(_))
+    }
+
+    /// Whether it is a whole account, where each key starts with the name of its bucket.
+    pub fn is_account(&self) -> bool {
+        matches!(&self.kind, Kind::Cloud(cloud) if cloud.is_account())
+    }
+
+    /// True for a local folder with nothing in it, which is how an unmounted one looks.
+    pub fn is_empty_folder(&self) -> bool {
+        matches!(&self.kind, Kind::Local(local) if local.is_empty())
+    }
+
+    /// Whether one file could have a key in both stores.
+    pub fn overlaps(&self, other: &Store) -> bool {
+        let [mine, theirs]: [String; 2] = [self, other].map(|store| match &store.kind {
+            Kind::Local(local) => local.address(),
+            Kind::Cloud(cloud) => cloud.address(),
+        });
+        mine == theirs || key::is_under(&mine, &theirs) || key::is_under(&theirs, &mine)
+    }
+}
+
+const URL_FORMS: &str = "url must look like file:///FOLDER, s3://BUCKET, az://CONTAINER or gs://BUCKET";
+
+/// The stores of the settings, by name.
+#[derive(Clone)]
+pub struct Stores(Arc<BTreeMap<String, Store>>);
+
+impl Stores {
+    /// Checks each store's URL and options, and touches neither the network nor a folder.
+    pub fn open(settings: &Settings) -> Result<Stores> {
+        let stores = settings.stores.iter().map(|(name, store)| {
+            Ok((name.clone(), Store::open(name, store, settings).with_context(|| format!("in [stores.{name}]"))?))
+        });
+        Ok(Stores(Arc::new(stores.collect::<Result<_>>()?)))
+    }
+
+    pub fn get(&self, name: &str) -> Outcome<&Store> {
+        self.0.get(name).ok_or_else(|| Fault(format!("the settings have no [stores.{name}]; add it")))
+    }
+}
