@@ -6,6 +6,7 @@ pub mod db;
 pub mod diagnostic;
 pub mod duration;
 pub mod hooks;
+pub mod plan;
 pub mod policy;
 pub mod settings;
 pub mod spelling;

@@ -163,7 +163,7 @@ fn role(section: &Section) -> Option<Role> {
         Role::Object => (&["owner", "claimed", "date", "retain", "from", "move"], Some(("retain", "\"5 years\""))),
         Role::Record => (&["object", "date", "signed_by"], Some(("object", "\"patient_id\""))),
         Role::Follows => (&["parent", "move"], Some(("parent", "\"invoice_id\""))),
-        Role::Part => (&["of"], Some(("of", "[\"attachments(blob_id)\"]"))),
+        Role::Part => (&["of", "keep", "set"], Some(("of", "[\"attachments(blob_id)\"]"))),
         Role::Shared => (&["reason"], Some(("reason", "\"a catalogue that every tenant uses\""))),
         Role::Owned | Role::View => (&[], None),
         Role::Tenant => {

@@ -1,0 +1,84 @@
+//! Nulls the references listed under `detach`.
+
+use itertools::Itertools;
+
+use crate::plan::model::{Detach, Link, Rule, Table};
+use crate::plan::pass::Pass;
+use crate::plan::step::{Counter, Effect, Fate, Statement};
+use crate::plan::work::{copied, has_fate};
+use crate::sql;
+
+impl Pass<'_> {
+    pub(super) fn detach_from_going(&self) -> Vec<Statement> {
+        let mut statements: Vec<Statement> = Vec::new();
+        for link in self.links_at_stake() {
+            let (child, parent): (&Table, &Table) = self.ends(link);
+            for (rule, detach) in child.rules.iter().filter_map(|rule| Some((rule, self.detach(rule, link)?))) {
+                let condition: String = sql::all([self.points_at_fate(link, &Fate::GOING), self.keeps_using(link)]);
+                statements.push(self.nulling(rule, detach, condition).when(parent, &Fate::GOING));
+            }
+        }
+        statements
+    }
+
+    /// A composite key that includes the tenant breaks when only one of its ends moves.
+    pub(super) fn sever(&self) -> Vec<Statement> {
+        let mut statements: Vec<Statement> = Vec::new();
+        for (child, rule) in self.plan.rules().filter(|_| self.is_whole()) {
+            for detach in &rule.detaches {
+                let link: &Link = &self.plan.links[detach.link];
+                let parent: &Table = self.ends(link).1;
+                if self.plan.is_tied(link) {
+                    statements.push(self.nulling(rule, detach, self.is_left_behind(link)).when(parent, &[Fate::Move]));
+                }
+                if !rule.repoints(link) && self.plan.moved_columns(child, rule).iter().any(|name| link.has_column(name))
+                {
+                    let accounted: String = if self.lists(parent) {
+                        format!("NOT {}", self.points_at_fate(link, &[Fate::Move, Fate::Block, Fate::Delete]))
+                    } else {
+                        "true".to_owned()
+                    };
+                    let condition: String =
+                        sql::all([link.is_set(child), child.is_listed(&has_fate("ob_x", &[Fate::Move])), accounted]);
+                    statements.push(self.nulling(rule, detach, condition).when(child, &[Fate::Move]));
+                }
+            }
+        }
+        statements
+    }
+
+    /// True for a row that keeps using `link` and stays where it is, while its target moves.
+    pub(in crate::plan) fn is_left_behind(&self, link: &Link) -> String {
+        let child: &Table = self.ends(link).0;
+        let stays: String = if self.lists(child) {
+            format!("NOT {}", child.is_listed(&has_fate("ob_x", &[Fate::Move])))
+        } else {
+            "true".to_owned()
+        };
+        sql::all([self.points_at_fate(link, &[Fate::Move]), self.keeps_using(link), stays])
+    }
+
+    pub(super) fn points_at_fate(&self, link: &Link, fates: &[Fate]) -> String {
+        let (child, parent): (&Table, &Table) = self.ends(link);
+        format!(
+            "EXISTS (SELECT FROM {} ob_p WHERE {} AND {})",
+            parent.work(),
+            link.joins(child.columns(), copied("ob_p")),
+            has_fate("ob_p", fates)
+        )
+    }
+
+    fn nulling(&self, rule: &Rule, detach: &Detach, condition: String) -> Statement {
+        let link: &Link = &self.plan.links[detach.link];
+        let child: &Table = self.ends(link).0;
+        let condition: String = sql::all([rule.condition.clone(), link.is_set(child), condition]);
+        let purpose: String = format!("detach {}", link.name);
+        if !self.is_real {
+            return Statement::new(purpose, format!("SELECT count(*) FROM {} WHERE {condition}", child.scan()))
+                .with(Effect::Counts(child.id, Counter::Detached));
+        }
+        let set: String = detach.columns.iter().map(|column| format!("{} = NULL", sql::ident(column))).join(", ");
+        Statement::new(purpose, format!("UPDATE {} SET {set} WHERE {condition}", child.scan()))
+            .with(Effect::Writes(child.id, Counter::Detached))
+    }
+}

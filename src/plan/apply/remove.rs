@@ -1,0 +1,112 @@
+//! Takes the rows that go out of their tables, children first, and copies the blocked ones to the vault.
+
+use itertools::Itertools;
+
+use crate::plan::model::{Link, Rule, Table};
+use crate::plan::pass::Pass;
+use crate::plan::step::{Effect, Fate, Statement};
+use crate::plan::work::goes;
+use crate::sql;
+
+impl Pass<'_> {
+    pub(super) fn remove(&self) -> Vec<Statement> {
+        let mut statements: Vec<Statement> = Vec::new();
+        for group in self.removal_order() {
+            let tables: Vec<&Table> = group.tables.iter().map(|id| &self.plan.tables[*id]).collect();
+            statements.push(self.remove_together(&tables).when_any(group.tables, &Fate::GOING));
+        }
+        statements.extend(self.tables().filter(|table| self.removes_from(table)).filter_map(refuse_survivors));
+        statements
+            .extend(self.links_at_stake().filter(|link| !link.enforced).map(|link| self.notice_late_reference(link)));
+        statements
+    }
+
+    /// A cycle goes in one statement, since foreign keys are checked at its end.
+    fn remove_together(&self, tables: &[&Table]) -> Statement {
+        let mut parts: Vec<String> = Vec::new();
+        let mut short: Vec<String> = Vec::new();
+        for table in tables {
+            let (id, work): (usize, String) = (table.id, table.work());
+            let delete = |fate: Fate| {
+                format!(
+                    "DELETE FROM {} USING {work} ob_w WHERE {} AND ob_w.ob_fate = '{fate}'",
+                    table.scan(),
+                    table.is_row("ob_w")
+                )
+            };
+            let fewer = |done: String, fate: Fate| {
+                format!("(SELECT count(*) FROM {done}) < (SELECT count(*) FROM {work} WHERE ob_fate = '{fate}')")
+            };
+            if self.can_block(table) {
+                let shape: String = by_rule(table, |rule| self.shape_id(table, rule));
+                let fields: String = by_rule(table, |rule| fields(table, rule));
+                parts.push(format!(
+                    "ob_b{id} AS ({} RETURNING ob_w.ob_block, {shape} AS ob_shape, {fields} AS ob_fields)",
+                    delete(Fate::Block)
+                ));
+                parts.push(format!("ob_v{id} AS (INSERT INTO offboard.vault SELECT * FROM ob_b{id})"));
+                short.push(fewer(format!("ob_b{id}"), Fate::Block));
+            }
+            // A row with a key may be gone already, by a trigger; one without may only have changed its place.
+            if table.key.is_empty() {
+                parts.push(format!("ob_d{id} AS ({} RETURNING true)", delete(Fate::Delete)));
+                short.push(fewer(format!("ob_d{id}"), Fate::Delete));
+            } else {
+                parts.push(format!("ob_d{id} AS ({})", delete(Fate::Delete)));
+            }
+        }
+        let names: String = tables.iter().map(|table| table.name()).join(", ");
+        let reason: String = format!(
+            "a row of {names} that was to go was not removed by offboard: a trigger swallowed the delete, or changed the row first"
+        );
+        Statement::new(
+            format!("remove rows from {names}"),
+            format!("WITH {}\nSELECT WHERE {}", parts.join(",\n"), sql::any(short)),
+        )
+        .with(Effect::Refuses(reason))
+    }
+
+    /// No lock stops the application from using a reference that the database does not check.
+    fn notice_late_reference(&self, link: &Link) -> Statement {
+        let (child, parent): (&Table, &Table) = self.ends(link);
+        let by_another: String = format!("{} <> pg_current_xact_id()::xid", child.column("xmin"));
+        let condition: String = sql::all([link.filter(), self.points_at_fate(link, &Fate::GOING), by_another]);
+        Statement::new(
+            format!("check {}", link.name),
+            format!("SELECT FROM {} WHERE {condition} LIMIT 1", child.scan()),
+        )
+        .when(parent, &Fate::GOING)
+        .with(Effect::Conflicts(format!("the application added a row to `{}` meanwhile", child.name())))
+    }
+}
+
+fn refuse_survivors(table: &Table) -> Option<Statement> {
+    let triggers: &[String] = &table.relation.delete_triggers;
+    let sql: String = format!("SELECT FROM {} WHERE {} LIMIT 1", table.scan(), table.is_listed(&goes("ob_x")));
+    let reason: String = format!(
+        "a row of `{}` that was to go is still there: a trigger ({}) swallowed the delete",
+        table.name(),
+        triggers.join(", ")
+    );
+    (!triggers.is_empty()).then(|| {
+        Statement::new(format!("check {}", table.name()), sql).when(table, &Fate::GOING).with(Effect::Refuses(reason))
+    })
+}
+
+fn by_rule(table: &Table, value: impl Fn(&Rule) -> String) -> String {
+    match table.rules.as_slice() {
+        [only] => value(only),
+        rules => format!(
+            "CASE ob_w.ob_rule {} END",
+            rules.iter().map(|rule| format!("WHEN {} THEN {}", rule.index, value(rule))).join(" ")
+        ),
+    }
+}
+
+fn fields(table: &Table, rule: &Rule) -> String {
+    let field = |name: &String| {
+        let is_secret: bool = rule.spec.secret.iter().any(|secret| secret.get_ref() == name);
+        if is_secret { "NULL::text".to_owned() } else { format!("{}::text COLLATE \"default\"", table.column(name)) }
+    };
+    format!("ARRAY[{}]", table.relation.columns.iter().map(|column| field(&column.name)).join(", "))
+}

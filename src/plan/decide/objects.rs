@@ -1,0 +1,108 @@
+//! Lists the objects: claimed ones move, and abandoned ones are blocked.
+
+use super::listing::Listing;
+use crate::plan::model::{Link, Rule, Table, key_text};
+use crate::plan::pass::Pass;
+use crate::plan::step::{Fate, Statement};
+use crate::plan::tenancy::Tenants;
+use crate::plan::work::{copied, copy_of};
+use crate::policy::Role;
+use crate::sql;
+
+impl Pass<'_> {
+    pub(super) fn list_objects(&self) -> Vec<Statement> {
+        let mut statements: Vec<Statement> = Vec::new();
+        for (table, rule) in
+            self.rules().filter(|(table, rule)| rule.role() == Role::Object && self.starts_from(table, rule))
+        {
+            let claimed: String = self.is_claimed(table, rule);
+            if rule.spec.can_move() {
+                // A claim committed while the lock was awaited shows only to a later statement.
+                statements.extend(
+                    self.abandoned(table, rule, &claimed).into_iter().filter_map(|listing| self.lock_first(listing)),
+                );
+            }
+            if rule.spec.can_move() && self.is_whole() {
+                statements.extend(self.plan.ways(table, &rule.tenant, Tenants::Scope, &[]).iter().map(|way| {
+                    let listing: Listing = Listing {
+                        lock: self.plan.move_lock(table, rule),
+                        ..Listing::along(table, rule, way, Fate::Move)
+                    };
+                    self.list("the claimed objects", listing.only(claimed.clone()))
+                }));
+            }
+            statements.extend(
+                self.abandoned(table, rule, &claimed)
+                    .into_iter()
+                    .map(|listing| self.list("the abandoned objects", listing)),
+            );
+        }
+        statements
+    }
+
+    fn abandoned<'t>(&self, table: &'t Table, rule: &'t Rule, claimed: &str) -> Vec<Listing<'t>> {
+        let sets: [(Tenants, String); 2] =
+            [(Tenants::Scope, "true".to_owned()), (Tenants::Nearby, self.has_record_by_scope(table))];
+        let mut listings: Vec<Listing> = Vec::new();
+        for (tenants, condition) in sets.into_iter().filter(|(_, condition)| condition != "false") {
+            listings.extend(self.plan.ways(table, &rule.tenant, tenants, &[]).iter().map(|way| {
+                let listing: Listing = Listing {
+                    block: self.block_id(table, table.columns()),
+                    ..Listing::along(table, rule, way, Fate::Block)
+                };
+                self.within_batch(listing.only(sql::not(claimed)).only(condition.clone()))
+            }));
+        }
+        listings
+    }
+
+    fn is_claimed(&self, table: &Table, rule: &Rule) -> String {
+        let owned = self
+            .plan
+            .links_of(&rule.owners)
+            .map(|link| sql::all([link.is_set(table), self.is_not_departed_staff(link)]));
+        sql::any(owned.chain(rule.spec.claimed.iter().map(|claimed| sql::expression(claimed.get_ref()))))
+    }
+
+    /// True for a row whose `link` does not point at someone who is, or is becoming, a tombstone.
+    fn is_not_departed_staff(&self, link: &Link) -> String {
+        let (object, owners): (&Table, &Table) = self.ends(link);
+        if !owners.has_tombstones() {
+            return "true".to_owned();
+        }
+        let earlier: String = format!(
+            "SELECT {} FROM {} JOIN {} ob_t ON {}",
+            copy_of(owners, &link.targets),
+            owners.scan(),
+            owners.registered("tombstones", "id AS ob_id", "revived_at IS NULL"),
+            owners.is_row("ob_t"),
+        );
+        let now = self.lists(owners).then(|| format!("SELECT * FROM {} WHERE ob_fate = 'anonymise'", owners.work()));
+        let join: String = link.joins(object.columns(), copied("ob_o"));
+        sql::all(
+            [earlier]
+                .into_iter()
+                .chain(now)
+                .map(|staff| format!("NOT EXISTS (SELECT FROM ({staff}) ob_o WHERE {join})")),
+        )
+    }
+
+    /// True for an object on which one of the pass's tenants has a record, visible or blocked.
+    fn has_record_by_scope(&self, table: &Table) -> String {
+        let mut tests: Vec<String> = Vec::new();
+        for (records, rule, link, decides) in self.plan.records_on(table) {
+            let theirs: String = self.plan.has_own(records, rule, Tenants::Scope);
+            if theirs != "false" {
+                tests.push(self.plan.is_pointed_at(link, &sql::all([rule.condition.clone(), decides, theirs])));
+            }
+        }
+        if !tests.is_empty() {
+            tests.push(format!(
+                "EXISTS (SELECT FROM offboard.blocks ob_b WHERE {} AND ob_b.object_key = {} COLLATE \"C\" AND ob_b.tenants && $1)",
+                table.is_named_by("ob_b.object_table"),
+                key_text(&table.key, table.columns()),
+            ));
+        }
+        sql::any(tests)
+    }
+}

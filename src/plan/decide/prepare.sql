@@ -1,0 +1,15 @@
+-- Keeps the work tables in memory. The size is fixed once a session has used a temporary table.
+DO $$ BEGIN
+    SET LOCAL temp_buffers = '128MB';
+EXCEPTION WHEN invalid_parameter_value THEN NULL;
+END $$;
+-- A small sample is enough to choose between a hash join and index look-ups.
+SET LOCAL default_statistics_target = 5;
+
+-- The blocks that gain rows in this pass, as they will be afterwards.
+CREATE TABLE pg_temp.ob_blocks (
+    id bigint, object_table text, object_key text COLLATE "C", tenants text[], needed boolean, rule text,
+    dated_at timestamptz, expires_at timestamptz, is_new boolean, size bigint, batch int
+) ON COMMIT DROP;
+-- Stands in for offboard.block_ids in a rehearsal.
+CREATE SEQUENCE pg_temp.ob_block_ids INCREMENT -1 OWNED BY pg_temp.ob_blocks.id;

@@ -1,0 +1,89 @@
+//! Spreads a change of fate along one link, between work tables.
+
+use itertools::Itertools;
+
+use crate::catalog::Column;
+use crate::plan::model::{Link, Table};
+use crate::plan::pass::Pass;
+use crate::plan::step::{Fate, Statement};
+use crate::plan::work::{has_fate, has_rule, points_at};
+use crate::sql;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Direction {
+    /// To what a row refers to, other than by `detach`.
+    Up,
+    /// To the rows that follow it.
+    Down,
+}
+
+/// The rows are called `ob_from` and `ob_to`.
+pub struct Spread<'s> {
+    pub purpose: &'s str,
+    pub direction: Direction,
+    /// The fate of the rows that it starts from, and what else they must meet.
+    pub from: (Fate, &'s str),
+    pub to: (&'s [Fate], &'s str),
+    pub set: String,
+}
+
+impl Pass<'_> {
+    pub(super) fn spread(&self, link: &Link, spread: Spread) -> Vec<Statement> {
+        let (child, parent): (&Table, &Table) = self.ends(link);
+        let follows =
+            |alias: &str| has_rule(alias, child, |rule| rule.role().follows() && rule.parents.contains(&link.id));
+        let (from, to, to_columns, applies, edge): (&Table, &Table, &[Column], String, String) = match spread.direction
+        {
+            Direction::Up => {
+                let holds: String = has_rule("ob_from", child, |rule| self.detach(rule, link).is_none());
+                (child, parent, &link.targets, holds, points_at(link, "ob_from", "ob_to"))
+            }
+            Direction::Down => {
+                let edge: String =
+                    sql::all([format!("ob_to.ob_via = {}", link.id), points_at(link, "ob_to", "ob_from")]);
+                (parent, child, &link.columns, follows("ob_to"), edge)
+            }
+        };
+        if applies == "false" || !self.lists(from) || !self.removes_from(to) {
+            return Vec::new();
+        }
+        let reaches: String = sql::all([edge, applies, has_fate("ob_to", spread.to.0), spread.to.1.to_owned()]);
+        let starts: String = sql::all([has_fate("ob_from", &[spread.from.0]), spread.from.1.to_owned()]);
+        let gated = |sql: String| {
+            Statement::new(format!("{} along {}", spread.purpose, link.name), sql)
+                .when(from, &[spread.from.0])
+                .when(to, spread.to.0)
+        };
+        let update = |source: &str, condition: String| {
+            format!("UPDATE {} ob_to SET {} FROM {source} ob_from WHERE {condition}", to.work(), spread.set)
+        };
+        if from.id != to.id {
+            return vec![gated(update(&from.work(), sql::all([starts, reaches]))).decides(to).hash_joins_only()];
+        }
+
+        // A chain inside one table is walked in one statement, by index, however long it is.
+        let names: Vec<String> =
+            self.copies(to).into_iter().map(|(_, name)| name).chain(["ob_rule".to_owned()]).collect();
+        let carried = |alias: &str| names.iter().map(|name| format!("{alias}.{name}")).join(", ");
+        let work: String = to.work();
+        let chain: String = format!(
+            "(WITH RECURSIVE ob_chain AS (SELECT {}, ob_from.ob_block FROM {work} ob_from WHERE {starts} \
+             UNION SELECT {}, ob_from.ob_block FROM ob_chain ob_from, LATERAL (SELECT * FROM {work} ob_to WHERE {reaches} OFFSET 0) ob_next) \
+             SELECT * FROM ob_chain)",
+            carried("ob_from"),
+            carried("ob_next"),
+        );
+        let columns: Vec<String> = to_columns.iter().map(|column| format!("ob_c{}", column.number)).collect();
+        let index: String = format!(
+            "CREATE INDEX IF NOT EXISTS ob_w{}_{} ON {work} ({})",
+            to.id,
+            columns.join("_"),
+            columns.join(", ")
+        );
+        let has_edges: String =
+            sql::all(link.columns.iter().map(|column| format!("ob_c{} IS NOT NULL", column.number)));
+        let sql: String =
+            update(&chain, sql::all([format!("EXISTS (SELECT FROM {work} WHERE {has_edges})"), reaches.clone()]));
+        vec![gated(index), gated(sql).decides(to)]
+    }
+}

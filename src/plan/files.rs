@@ -1,0 +1,59 @@
+//! Where rows name files.
+
+use super::Plan;
+use super::model::{Rule, Table};
+use crate::policy::FileKey;
+use crate::sql;
+
+/// Collects the files of rows that go, for the outbox.
+pub const CREATE_FILE_LIST: &str = "CREATE TABLE IF NOT EXISTS pg_temp.ob_files (tenant text, store text, key text, is_prefix boolean, block bigint) ON COMMIT DROP";
+
+/// One entry of a rule's `files`. The rows that it applies to are those that meet `rule.condition`.
+pub struct FileSource<'a> {
+    pub table: &'a Table,
+    pub rule: &'a Rule,
+    pub store: &'a str,
+    /// The key or the prefix, as a text expression over the table's bare name. NULL means no file.
+    pub key: String,
+    /// The column, when the key is no more than that.
+    pub column: Option<&'a str>,
+    pub is_prefix: bool,
+}
+
+impl Plan {
+    pub fn file_sources(&self) -> Vec<FileSource<'_>> {
+        self.rules().flat_map(|(table, rule)| sources(table, rule)).collect()
+    }
+}
+
+pub(super) fn sources<'a>(table: &'a Table, rule: &'a Rule) -> impl Iterator<Item = FileSource<'a>> {
+    rule.spec.files.iter().map(move |files| {
+        let (key, column): (String, Option<&str>) = match &files.key {
+            FileKey::Column(name) => (table.column(name.get_ref()), Some(name.get_ref())),
+            FileKey::Expression(text) | FileKey::Prefix(text) => (sql::expression(text.get_ref()), None),
+        };
+        FileSource {
+            table,
+            rule,
+            store: &files.store,
+            key: format!("{key}::text"),
+            column,
+            is_prefix: matches!(files.key, FileKey::Prefix(_)),
+        }
+    })
+}
+
+impl FileSource<'_> {
+    /// Adds the files of the rows that `rows` joins to, as `ob_w` with `ob_tenant`, to the list.
+    pub(super) fn collect(&self, rows: &str, condition: &str, block: &str) -> String {
+        format!(
+            "INSERT INTO pg_temp.ob_files SELECT ob_w.ob_tenant::text, {}, {key}, {}, {block} FROM {} JOIN {rows} ob_w ON {} WHERE {}",
+            sql::literal(self.store),
+            self.is_prefix,
+            self.table.scan(),
+            self.table.is_row("ob_w"),
+            sql::all([condition.to_owned(), format!("{} IS NOT NULL", self.key)]),
+            key = self.key,
+        )
+    }
+}

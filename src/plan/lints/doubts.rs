@@ -1,0 +1,89 @@
+//! Signs that the policy may not know the whole schema.
+
+use itertools::Itertools;
+
+use crate::catalog::{Column, Family};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::plan::Plan;
+use crate::plan::model::{Link, Table};
+use crate::policy::Role;
+
+/// Words that mark a text column as holding another system's identifier.
+const FOREIGN_WORDS: [&str; 3] = ["external", "tax", "stripe"];
+
+pub fn undeclared_links(plan: &Plan) -> Vec<Diagnostic> {
+    let mut warnings: Vec<Diagnostic> = Vec::new();
+    for table in plan
+        .tables
+        .iter()
+        .filter(|table| table.rules.iter().any(|rule| !matches!(rule.role(), Role::Shared | Role::View)))
+    {
+        let is_linked = |column: &Column| {
+            table.key == std::slice::from_ref(column)
+                || plan.links_of(&table.outgoing).any(|link| link.has_column(&column.name))
+        };
+        let unlinked: String = (table.relation.columns.iter())
+            .filter(|column| looks_like_link(column) && !is_linked(column))
+            .map(|column| format!("`{}`", column.name))
+            .join(", ");
+        if !unlinked.is_empty() {
+            let message: String =
+                format!("in `{}`, {unlinked} may refer to rows that would go without regard to it", table.name());
+            let help: &str =
+                "declare each link with a [[reference]]; ignore this for an identifier from another system";
+            warnings
+                .push(Diagnostic::warning(Code::UndeclaredLink, message, help).at(table.rules[0].spec.table.span()));
+        }
+    }
+    warnings
+}
+
+fn looks_like_link(column: &Column) -> bool {
+    let is_foreign: bool =
+        column.is_text() && FOREIGN_WORDS.iter().any(|word| column.name.to_lowercase().contains(word));
+    (column.name.ends_with("_id") || column.name.ends_with("Id"))
+        && (column.is_text() || matches!(column.family, Family::Integer | Family::Uuid))
+        && !is_foreign
+}
+
+/// A table with no tenant column, whose references could lead to different tenants.
+pub fn several_paths(plan: &Plan) -> Vec<Diagnostic> {
+    let has_tenant = |table: &Table| {
+        table
+            .rules
+            .iter()
+            .any(|rule| rule.role() == Role::Tenant || (rule.role() != Role::Shared && !rule.lineage().is_empty()))
+    };
+    let mut warnings: Vec<Diagnostic> = Vec::new();
+    for (table, rule) in
+        plan.rules().filter(|(_, rule)| !matches!(rule.role(), Role::Shared | Role::Tenant | Role::Part))
+    {
+        let lineage: Vec<&Link> = rule.lineage().into_iter().map(|id| &plan.links[id]).collect();
+        let Some(first) = lineage.first() else { continue };
+        let is_acknowledged = |link: &Link| {
+            rule.detach(link).is_some() || rule.spec.holds.iter().any(|name| link.has_column(name.get_ref()))
+        };
+        let others: String = plan
+            .links_of(&table.outgoing)
+            .filter(|link| {
+                link.parent != table.id
+                    && !lineage.iter().any(|used| used.columns == link.columns)
+                    && !is_acknowledged(link)
+            })
+            .filter(|link| if first.names_tenant { link.names_tenant } else { has_tenant(&plan.tables[link.parent]) })
+            .map(|link| format!("`{}`", link.columns.iter().map(|column| &column.name).join(", ")))
+            .unique()
+            .join(", ");
+        if !others.is_empty() {
+            let message: String = format!(
+                "rows of `{}` take their tenant from `{}`, but {others} may lead to another, who would lose them",
+                table.name(),
+                first.columns[0].name
+            );
+            let help: &str =
+                "`offboard plan TENANT` counts such rows; if the choice is right, list the other columns under `holds`";
+            warnings.push(Diagnostic::warning(Code::SeveralPaths, message, help).at(rule.spec.table.span()));
+        }
+    }
+    warnings
+}

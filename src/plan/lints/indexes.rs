@@ -1,0 +1,99 @@
+//! The indexes without which a split, or the check before deleting a file, is quadratic.
+
+use itertools::Itertools;
+
+use crate::catalog::{Index, Kind};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::plan::Plan;
+use crate::plan::model::{Link, Table};
+use crate::policy::{FileKey, Role};
+use crate::sql;
+
+pub fn for_links(plan: &Plan) -> Vec<Diagnostic> {
+    let loses_rows = |table: &Table| {
+        table.rules.iter().any(|rule| !matches!(rule.role(), Role::Shared | Role::View | Role::Customer))
+    };
+    let is_served = |link: &Link, index: &Index| {
+        let is_whole: bool = index.predicate.as_ref().is_none_or(|predicate| {
+            link.columns.iter().any(|column| predicate.contains(&column.name) && predicate.ends_with("IS NOT NULL)"))
+        });
+        // A polymorphic link is served by an index on its type and then its key.
+        let is_filtered = |name: &String| link.filter.as_ref().is_some_and(|filter| filter.contains(name.as_str()));
+        let mut leading = index
+            .columns
+            .iter()
+            .map_while(Option::as_ref)
+            .skip_while(|name| is_filtered(name))
+            .take_while(|name| link.has_column(name));
+        let names_tenant = |name: &String| plan.policy.tenant.column.iter().any(|spelling| spelling.get_ref() == name);
+        is_whole && leading.any(|name| link.columns.len() == 1 || !names_tenant(name))
+    };
+    plan.links
+        .iter()
+        .filter(|link| {
+            loses_rows(&plan.tables[link.parent])
+                && !plan.tables[link.child].relation.indexes.iter().any(|index| is_served(link, index))
+        })
+        .unique_by(|link| (link.child, link.columns.iter().map(|column| column.number).collect::<Vec<i16>>()))
+        .map(|link| {
+            let (child, parent): (&Table, &Table) = (&plan.tables[link.child], &plan.tables[link.parent]);
+            let columns: String = link.columns.iter().map(|column| sql::ident(&column.name)).join(", ");
+            missing(
+                child,
+                &columns,
+                format!(
+                    "removing a row of `{}` reads all of `{}`, since {} has no index",
+                    parent.name(),
+                    child.name(),
+                    link.name
+                ),
+            )
+        })
+        .collect()
+}
+
+pub fn for_files(plan: &Plan) -> Vec<Diagnostic> {
+    let mut warnings: Vec<Diagnostic> = Vec::new();
+    for (table, files) in plan.rules().flat_map(|(table, rule)| rule.spec.files.iter().map(move |files| (table, files)))
+    {
+        let indexes: &[Index] = &table.relation.indexes;
+        let (key, is_served): (String, bool) = match &files.key {
+            FileKey::Column(name) => (
+                sql::ident(name.get_ref()),
+                indexes.iter().any(|index| index.columns[0].as_ref() == Some(name.get_ref())),
+            ),
+            FileKey::Expression(text) | FileKey::Prefix(text) => {
+                let leads = |index: &Index| match &index.columns[0] {
+                    Some(name) => name == text.get_ref().trim().trim_matches('"'),
+                    None => index.uses.iter().all(|name| text.get_ref().contains(name.as_str())),
+                };
+                (sql::expression(text.get_ref()), indexes.iter().any(leads))
+            }
+        };
+        if !is_served {
+            warnings.push(missing(
+                table,
+                &key,
+                format!(
+                    "before files are deleted, all of `{}` is read to see if a row still names them in {key}",
+                    table.name()
+                ),
+            ));
+        }
+    }
+    warnings.into_iter().unique_by(|warning| warning.help.clone()).collect()
+}
+
+fn missing(table: &Table, columns: &str, message: String) -> Diagnostic {
+    let help: String = match table.relation.kind {
+        Kind::Partitioned => format!(
+            "CREATE INDEX ON {} ({columns}); to avoid the lock, first build it CONCURRENTLY on each partition",
+            table.relation.sql()
+        ),
+        _ => format!("CREATE INDEX CONCURRENTLY ON {} ({columns});", table.relation.sql()),
+    };
+    Diagnostic {
+        span: table.rules.first().map(|rule| rule.spec.table.span()),
+        ..Diagnostic::warning(Code::MissingIndex, message, help)
+    }
+}

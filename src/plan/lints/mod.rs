@@ -1,0 +1,39 @@
+//! What is wrong, or doubtful, in a policy whose names all resolve.
+
+mod doubts;
+mod indexes;
+mod moves;
+mod references;
+mod tenants;
+
+use super::Plan;
+use crate::diagnostic::Diagnostic;
+
+pub fn errors(plan: &Plan) -> Vec<Diagnostic> {
+    let paths: Vec<Diagnostic> = tenants::tangled_paths(plan);
+    // Following the paths is only safe once they are known to be few.
+    let reach: Vec<Diagnostic> = if paths.is_empty() { tenants::no_tenant(plan) } else { paths };
+    [
+        reach,
+        tenants::no_key(plan),
+        tenants::former_names(plan),
+        moves::no_system_tenant(plan),
+        moves::stuck(plan),
+        moves::tied(plan).into_iter().filter(Diagnostic::is_error).collect(),
+        references::undecided(plan),
+        references::unconfirmed_triggers(plan),
+    ]
+    .concat()
+}
+
+pub fn warnings(plan: &Plan) -> Vec<Diagnostic> {
+    [
+        doubts::undeclared_links(plan),
+        doubts::several_paths(plan),
+        moves::collisions(plan),
+        moves::tied(plan).into_iter().filter(|diagnostic| !diagnostic.is_error()).collect(),
+        indexes::for_links(plan),
+        indexes::for_files(plan),
+    ]
+    .concat()
+}

@@ -1,0 +1,138 @@
+//! The choices that the policy must make about references and triggers.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use crate::diagnostic::{Code, Diagnostic};
+use crate::plan::Plan;
+use crate::plan::model::{Link, Rule, Table, TableId};
+use crate::policy::Role;
+use crate::spelling;
+
+/// A row that can stay visible must say whether it holds the `owned` row that it refers to, or lets go.
+pub fn undecided(plan: &Plan) -> Vec<Diagnostic> {
+    let mut errors: Vec<Diagnostic> = Vec::new();
+    for (table, rule) in plan.rules().filter(|(table, rule)| can_stay(plan, table, rule)) {
+        let is_decided = |link: &Link| {
+            let holds: bool = rule.spec.holds.iter().any(|name| link.has_column(name.get_ref()));
+            holds
+                || rule.detach(link).is_some()
+                || rule.lineage().contains(&link.id)
+                || rule.wipes_link(link)
+                || rule.repoints(link)
+        };
+        for link in
+            plan.links_of(&table.outgoing).filter(|link| plan.tables[link.parent].has(Role::Owned) && !is_decided(link))
+        {
+            let says_whose = |name: &str| plan.links_of(&rule.tenant).any(|link| link.has_column(name));
+            let column = link.columns.iter().rfind(|column| !says_whose(&column.name)).unwrap_or(&link.columns[0]);
+            let (name, parent): (&str, &str) = (&column.name, plan.tables[link.parent].name());
+            let message: String = format!(
+                "`{}.{name}` can stay visible while the row of `{parent}` that it refers to is to be deleted",
+                table.name()
+            );
+            let holds: String = format!("add holds = [\"{name}\"] to keep that row");
+            let help: String = if column.not_null {
+                holds
+            } else {
+                format!("{holds}, or detach = [\"{name}\"] to null the reference")
+            };
+            errors.push(Diagnostic::error(Code::DetachOrHolds, message, help).at(rule.spec.table.span()));
+        }
+    }
+    errors
+}
+
+fn can_stay(plan: &Plan, table: &Table, rule: &Rule) -> bool {
+    let outlives_tenant = |rule: &Rule| match rule.role() {
+        Role::Shared => true,
+        Role::Record => {
+            !rule.tenant.is_empty()
+                || plan
+                    .links_of(&rule.parents)
+                    .flat_map(|link| &plan.tables[link.parent].rules)
+                    .any(|object| object.spec.can_move())
+        }
+        _ => rule.spec.can_move(),
+    };
+    rule.role() == Role::Staff || plan.is_or_follows(table, rule, outlives_tenant)
+}
+
+/// A DELETE trigger could copy a row that is being blocked back into sight.
+pub fn unconfirmed_triggers(plan: &Plan) -> Vec<Diagnostic> {
+    let blockable: BTreeSet<(TableId, usize)> = blockable(plan);
+    let mut errors: Vec<Diagnostic> = Vec::new();
+    for (table, rule) in plan.rules() {
+        let triggers: &[String] = &table.relation.delete_triggers;
+        // A rule over several tables may name triggers that only some of them have.
+        let siblings = plan.rules().filter(|(_, other)| {
+            other.spec.triggers.first().map(|name| name.span()) == rule.spec.triggers.first().map(|name| name.span())
+        });
+        let known: Vec<&String> = if rule.spec.triggers.is_empty() {
+            Vec::new()
+        } else {
+            siblings.flat_map(|(table, _)| &table.relation.delete_triggers).collect()
+        };
+        for name in rule.spec.triggers.iter().filter(|name| !known.contains(&name.get_ref())) {
+            let help: String =
+                spelling::suggest(name.get_ref(), triggers.iter().map(String::as_str), "delete it from `triggers`");
+            errors.push(
+                Diagnostic::error(
+                    Code::UnconfirmedTrigger,
+                    format!("`{}` has no DELETE trigger `{name}`", table.name()),
+                    help,
+                )
+                .at(name.span()),
+            );
+        }
+        let unconfirmed: Vec<&String> = triggers
+            .iter()
+            .filter(|trigger| !rule.spec.triggers.iter().any(|name| name.get_ref() == *trigger))
+            .collect();
+        if blockable.contains(&(table.id, rule.index)) && !unconfirmed.is_empty() {
+            let message: String = format!(
+                "{} fires when a row of `{}` is blocked, and could copy it back into sight",
+                unconfirmed.iter().map(|name| format!("`{name}`")).join(", "),
+                table.name(),
+            );
+            let help: String = format!("read it, and if it keeps no copy, confirm with triggers = {triggers:?}");
+            errors.push(Diagnostic::error(Code::UnconfirmedTrigger, message, help).at(rule.spec.table.span()));
+        }
+    }
+    errors
+}
+
+/// The rules whose rows can end in the vault: objects, records, what those need, and what follows any of them.
+fn blockable(plan: &Plan) -> BTreeSet<(TableId, usize)> {
+    let mut open: Vec<(&Table, &Rule)> =
+        plan.rules().filter(|(_, rule)| matches!(rule.role(), Role::Object | Role::Record)).collect();
+    let mut found: BTreeSet<(TableId, usize)> = BTreeSet::new();
+    while let Some((table, rule)) = open.pop() {
+        if !found.insert((table.id, rule.index)) {
+            continue;
+        }
+        for parent in plan
+            .links_of(&table.outgoing)
+            .filter(|link| rule.detach(link).is_none())
+            .map(|link| &plan.tables[link.parent])
+        {
+            let deleted = parent
+                .rules
+                .iter()
+                .filter(|rule| matches!(rule.role(), Role::Owned | Role::Part) || rule.role().follows());
+            open.extend(deleted.map(|rule| (parent, rule)));
+        }
+        for link in plan.links_of(&table.incoming) {
+            let child: &Table = &plan.tables[link.child];
+            open.extend(
+                child
+                    .rules
+                    .iter()
+                    .filter(|rule| rule.role().follows() && rule.parents.contains(&link.id))
+                    .map(|rule| (child, rule)),
+            );
+        }
+    }
+    found
+}

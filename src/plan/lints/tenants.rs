@@ -1,0 +1,146 @@
+//! Every row that can go must lead to its tenant, and be told apart from the others.
+
+use itertools::Itertools;
+
+use crate::diagnostic::{Code, Diagnostic};
+use crate::plan::Plan;
+use crate::plan::model::{LinkId, Rule, TENANT_TABLE, Table, TableId};
+use crate::plan::tenancy::Tenants;
+use crate::policy::Role;
+
+/// Each path becomes a branch of a statement.
+const MOST_PATHS: usize = 2_000;
+
+pub fn no_tenant(plan: &Plan) -> Vec<Diagnostic> {
+    let needs_own = |rule: &Rule| match rule.role() {
+        Role::Customer | Role::Object | Role::Owned => true,
+        Role::Staff => rule.spec.through.is_empty(),
+        Role::Session => rule.spec.parent.is_empty(),
+        _ => false,
+    };
+    let is_misspelt = |table: &Table, rule: &Rule| {
+        rule.spec.tenant.iter().any(|name| table.relation.column(name.get_ref()).is_none())
+    };
+    let mut errors: Vec<Diagnostic> = Vec::new();
+    for (table, rule) in plan.rules().filter(|(table, rule)| !is_misspelt(table, rule)) {
+        if (needs_own(rule) || !rule.spec.tenant.is_empty())
+            && plan.ways(table, &rule.tenant, Tenants::Scope, &[]).is_empty()
+            && rule.role() != Role::Shared
+        {
+            let example: &str = plan.links_of(&table.outgoing).next().map_or("COLUMN", |link| &link.columns[0].name);
+            let help: String = match rule.role() {
+                Role::Staff => "name the membership table with `through`, or the column with `tenant`".to_owned(),
+                _ => format!(
+                    "name a column that leads to one, as in tenant = \"{example}\", or make the table `follows` or `shared`"
+                ),
+            };
+            let message: String = format!("rows of `{}` lead to no tenant, so none would ever go", table.name());
+            errors.push(
+                Diagnostic::error(Code::NoTenant, message, help).at(rule
+                    .spec
+                    .tenant
+                    .first()
+                    .unwrap_or(&rule.spec.table)
+                    .span()),
+            );
+        }
+        for memberships in rule.through.iter().map(|(link, _)| &plan.tables[plan.links[*link].child]) {
+            if !memberships.rules.is_empty() && plan.belongs(memberships, Tenants::Scope).is_empty() {
+                let message: String = format!(
+                    "rows of `{}` belong to no tenant, so they cannot say whose staff someone is",
+                    memberships.name()
+                );
+                errors.push(
+                    Diagnostic::error(Code::NoTenant, message, "give it the role `owned`")
+                        .at(rule.spec.through[0].table.span()),
+                );
+            }
+        }
+    }
+    errors
+}
+
+pub fn tangled_paths(plan: &Plan) -> Vec<Diagnostic> {
+    let mut errors: Vec<Diagnostic> = Vec::new();
+    for (table, rule) in plan.rules() {
+        let mut own: Walk = Walk { plan, path: vec![table.id], paths: 0, cycle: None };
+        own.along(table, &rule.tenant);
+        let mut all: Walk = Walk { plan, path: vec![table.id], paths: 0, cycle: None };
+        all.along(table, &rule.lineage());
+        let (message, help): (String, &str) = match own.cycle {
+            Some(cycle) => (
+                format!(
+                    "the way from `{}` to its tenant goes round {cycle}, so rows deep in that cycle would be missed",
+                    table.name()
+                ),
+                "name a column that leads out of the cycle, or give the table the role `follows`",
+            ),
+            None if all.paths > MOST_PATHS => (
+                format!("`{}` has more than {MOST_PATHS} ways to its tenant", table.name()),
+                "list fewer columns under `tenant` and `parent`, here or in the tables above",
+            ),
+            None => continue,
+        };
+        errors.push(Diagnostic::error(Code::TenantCycle, message, help).at(rule.spec.table.span()));
+    }
+    errors
+}
+
+struct Walk<'a> {
+    plan: &'a Plan,
+    path: Vec<TableId>,
+    paths: usize,
+    cycle: Option<String>,
+}
+
+impl Walk<'_> {
+    fn along(&mut self, table: &Table, links: &[LinkId]) {
+        let plan: &Plan = self.plan;
+        for (link, _) in plan.deciding(table, links).filter(|(link, _)| link.parent != table.id) {
+            if self.paths > MOST_PATHS {
+                return;
+            }
+            let parent: &Table = &plan.tables[link.parent];
+            if let Some(start) = self.path.iter().position(|id| *id == parent.id && *id != TENANT_TABLE) {
+                self.cycle =
+                    Some(self.path[start..].iter().map(|id| format!("`{}`", plan.tables[*id].name())).join(", "));
+            }
+            if parent.id == TENANT_TABLE
+                || self.path.contains(&parent.id)
+                || parent.rules.iter().all(|rule| rule.lineage().is_empty())
+            {
+                self.paths += 1;
+                continue;
+            }
+            self.path.push(parent.id);
+            parent.rules.iter().map(Rule::lineage).unique().for_each(|lineage| self.along(parent, &lineage));
+            self.path.pop();
+        }
+    }
+}
+
+pub fn no_key(plan: &Plan) -> Vec<Diagnostic> {
+    let lasts = |table: &Table, rule: &Rule| {
+        rule.role() == Role::Staff || (rule.role() == Role::Object && !plan.records_on(table).is_empty())
+    };
+    let error = |(table, rule): (&Table, &Rule)| {
+        let message: String =
+            format!("`{}` has no primary key, so a later cleanup could not find its rows again", table.name());
+        Diagnostic::error(Code::NoKey, message, "give it a primary key, or a unique index on NOT NULL columns")
+            .at(rule.spec.table.span())
+    };
+    plan.rules().filter(|(table, rule)| table.key.is_empty() && lasts(table, rule)).map(error).collect()
+}
+
+/// Blocks are filed by name, so a name cannot stand for two tables.
+pub fn former_names(plan: &Plan) -> Vec<Diagnostic> {
+    let taken =
+        plan.rules().flat_map(|(_, rule)| &rule.spec.was).filter(|was| plan.catalog.relation(was.get_ref()).is_some());
+    taken
+        .map(|was| {
+            let message: String =
+                format!("a table named `{was}` exists, so its blocks would be taken for this table's");
+            Diagnostic::error(Code::RenamedTable, message, "delete `was`, or rename the newer table").at(was.span())
+        })
+        .collect()
+}

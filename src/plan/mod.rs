@@ -1,0 +1,103 @@
+//! Turns a policy and a catalog into SQL steps. Nothing here has a connection or a clock.
+//!
+//! `resolve` joins the two inputs into tables, rules and links, and `lints` finds what is wrong
+//! with them. A [`Pass`] then writes the steps: `decide` gives each affected row a fate in a
+//! temporary work table, and `apply` carries the fates out.
+//!
+//! Two conventions hold in every statement. An application table goes by its own bare name, so
+//! the policy's expressions work as written; all else is named `ob_…`. And the tenants are
+//! parameters: see [`Tenants`].
+
+mod apply;
+mod decide;
+mod files;
+mod graph;
+mod lints;
+mod model;
+mod needs;
+mod pass;
+mod probes;
+mod resolve;
+mod retention;
+mod schedule;
+mod shape;
+mod step;
+mod tenancy;
+mod tenant_row;
+mod tombstones;
+mod traits;
+mod wipe;
+mod work;
+
+pub use files::{CREATE_FILE_LIST, FileSource};
+pub use model::{Link, LinkId, Rule, Table, TableId};
+pub use needs::OUTLAST_NEEDERS;
+pub use pass::{Kind, Pass};
+pub use probes::{Probe, probes};
+pub use shape::{Shape, ShapeColumn, ShapeReference};
+pub use step::{Counter, Effect, Fate, Gate, Statement, Step};
+pub use tenancy::Tenants;
+pub use tombstones::{REFUSED_BY_BLOCK, REFUSED_BY_TRIGGER, Sweep};
+pub use wipe::blank;
+
+use crate::catalog::{Catalog, Column};
+use crate::diagnostic::Diagnostic;
+use crate::policy::Policy;
+
+#[derive(Debug)]
+pub struct Plan {
+    pub policy: Policy,
+    pub catalog: Catalog,
+    /// Every table and materialized view, the tenant's first.
+    pub tables: Vec<Table>,
+    pub links: Vec<Link>,
+}
+
+/// The plan, or every error that stands in its way.
+pub fn compile(policy: &Policy, catalog: &Catalog) -> Result<Plan, Vec<Diagnostic>> {
+    match draft(policy, catalog) {
+        (Some(plan), errors) if errors.is_empty() => Ok(plan),
+        (_, errors) => Err(errors),
+    }
+}
+
+/// As much of the plan as can be made, with its errors: for checking, never for running.
+pub fn draft(policy: &Policy, catalog: &Catalog) -> (Option<Plan>, Vec<Diagnostic>) {
+    let mut errors: Vec<Diagnostic> = Vec::new();
+    let plan: Option<Plan> = resolve::plan(policy, catalog, &mut errors);
+    errors.extend(plan.iter().flat_map(lints::errors));
+    (plan, errors)
+}
+
+impl Plan {
+    pub fn tenant_table(&self) -> &Table {
+        &self.tables[model::TENANT_TABLE]
+    }
+
+    pub fn tenant_key(&self) -> &Column {
+        &self.tenant_table().key[0]
+    }
+
+    /// The table of that name, today's or a former one.
+    pub fn table(&self, name: &str) -> Option<&Table> {
+        let mut tables = self.tables.iter();
+        tables
+            .clone()
+            .find(|table| table.name() == name)
+            .or_else(|| tables.find(|table| table.names.iter().any(|was| was == name)))
+    }
+
+    /// Every rule, with its table.
+    pub fn rules(&self) -> impl Iterator<Item = (&Table, &Rule)> {
+        self.tables.iter().flat_map(|table| table.rules.iter().map(move |rule| (table, rule)))
+    }
+
+    /// What is allowed but deserves a look.
+    pub fn warnings(&self) -> Vec<Diagnostic> {
+        lints::warnings(self)
+    }
+
+    fn links_of<'a>(&'a self, ids: &'a [LinkId]) -> impl Iterator<Item = &'a Link> + Clone {
+        ids.iter().map(|id| &self.links[*id])
+    }
+}

@@ -1,0 +1,188 @@
+//! Tables, rules and links: the policy joined to the catalog.
+
+use itertools::Itertools;
+
+use super::wipe::Wipe;
+use crate::catalog::{Action, Column, Kind, Relation};
+use crate::policy::{self, Role};
+use crate::sql;
+
+pub type TableId = usize;
+pub type LinkId = usize;
+
+pub const TENANT_TABLE: TableId = 0;
+
+#[derive(Debug)]
+pub struct Table {
+    pub id: TableId,
+    pub relation: Relation,
+    /// Empty when nothing identifies a row but its place.
+    pub key: Vec<Column>,
+    /// Today's name, then former ones.
+    pub names: Vec<String>,
+    pub rules: Vec<Rule>,
+    pub outgoing: Vec<LinkId>,
+    pub incoming: Vec<LinkId>,
+}
+
+#[derive(Debug)]
+pub struct Rule {
+    /// Its place among its table's rules.
+    pub index: usize,
+    pub spec: policy::Rule,
+    /// True for the rows that take this rule.
+    pub condition: String,
+    /// The row's own way to its tenant. The first link that is set decides.
+    pub tenant: Vec<LinkId>,
+    /// Its `parent` or its `object`. The first link that is set decides.
+    pub parents: Vec<LinkId>,
+    pub owners: Vec<LinkId>,
+    pub signers: Vec<LinkId>,
+    /// For a part, the links from its owners.
+    pub of: Vec<LinkId>,
+    /// For staff, the links from their memberships, each with the condition on the membership.
+    pub through: Vec<(LinkId, String)>,
+    pub detaches: Vec<Detach>,
+    pub wipes: Vec<Wipe>,
+    pub signature: Vec<Wipe>,
+}
+
+/// A link that is nulled when its target goes.
+#[derive(Debug)]
+pub struct Detach {
+    pub link: LinkId,
+    pub columns: Vec<String>,
+    /// Named by the policy, rather than implied by ON DELETE SET NULL.
+    pub listed: bool,
+}
+
+/// A foreign key, or a reference that only the policy declares.
+#[derive(Debug)]
+pub struct Link {
+    pub id: LinkId,
+    /// The constraint's name, or `table(columns)`.
+    pub name: String,
+    pub child: TableId,
+    pub parent: TableId,
+    pub columns: Vec<Column>,
+    pub targets: Vec<Column>,
+    /// A condition on the child.
+    pub filter: Option<String>,
+    pub on_delete: Action,
+    pub on_update: Action,
+    /// Whether the database checks it for every row.
+    pub enforced: bool,
+    /// Whether its one column holds a tenant's key.
+    pub names_tenant: bool,
+}
+
+impl Table {
+    pub fn name(&self) -> &str {
+        &self.relation.name
+    }
+
+    /// For FROM, UPDATE and DELETE. A table that inherits from it has rules of its own, hence ONLY.
+    pub fn scan(&self) -> String {
+        let only: &str = if self.relation.kind == Kind::Table { "ONLY " } else { "" };
+        format!("{only}{}", self.relation.sql())
+    }
+
+    /// What it is called in a statement.
+    pub fn alias(&self) -> String {
+        sql::ident(&self.relation.bare_name)
+    }
+
+    pub fn column(&self, name: &str) -> String {
+        sql::qualified(&self.relation.bare_name, name)
+    }
+
+    /// Names a column of this table, in the form that [`Link::joins`] takes.
+    pub fn columns(&self) -> impl Fn(&Column) -> String {
+        |column| self.column(&column.name)
+    }
+
+    pub fn has(&self, role: Role) -> bool {
+        self.rules.iter().any(|rule| rule.role() == role)
+    }
+
+    pub fn has_tombstones(&self) -> bool {
+        self.rules.iter().any(|rule| rule.role().becomes_tombstone())
+    }
+
+    /// True for a `column` that holds one of its names.
+    pub fn is_named_by(&self, column: &str) -> String {
+        format!("{column} IN ({})", self.names.iter().map(|name| sql::literal(name)).join(", "))
+    }
+
+    /// True for the rows under any of the rules that `wanted` picks.
+    pub fn under(&self, wanted: impl Fn(&Rule) -> bool) -> String {
+        if self.is_fully_ruled() && self.rules.iter().all(&wanted) {
+            return "true".to_owned();
+        }
+        sql::any(self.rules.iter().filter(|rule| wanted(rule)).map(|rule| rule.condition.clone()))
+    }
+
+    /// Whether every row takes some rule.
+    pub fn is_fully_ruled(&self) -> bool {
+        self.rules.iter().any(|rule| rule.spec.filter.is_none())
+    }
+}
+
+impl Rule {
+    pub fn role(&self) -> Role {
+        self.spec.role
+    }
+
+    pub fn detach(&self, link: &Link) -> Option<&Detach> {
+        self.detaches.iter().find(|detach| detach.link == link.id)
+    }
+
+    /// Whether anonymising a row lets go of `link`.
+    pub fn wipes_link(&self, link: &Link) -> bool {
+        self.wipes.iter().any(|wipe| link.has_column(&wipe.column))
+    }
+
+    /// Whether `move` points `link` somewhere else.
+    pub fn repoints(&self, link: &Link) -> bool {
+        self.spec.moves.iter().any(|assignment| link.has_column(assignment.column.get_ref()))
+    }
+}
+
+impl Link {
+    pub fn has_column(&self, name: &str) -> bool {
+        self.columns.iter().any(|column| column.name == name)
+    }
+
+    pub fn has_target(&self, name: &str) -> bool {
+        self.targets.iter().any(|column| column.name == name)
+    }
+
+    /// Whether the database refuses to delete a row that it points at.
+    pub fn refuses(&self) -> bool {
+        self.enforced && self.on_delete == Action::Refuse
+    }
+
+    pub fn filter(&self) -> String {
+        self.filter.clone().unwrap_or_else(|| "true".to_owned())
+    }
+
+    /// True for a row of `child` that uses this link.
+    pub fn is_set(&self, child: &Table) -> String {
+        let nullable = self.columns.iter().filter(|column| !column.not_null);
+        sql::all(nullable.map(|column| format!("{} IS NOT NULL", child.column(&column.name))).chain([self.filter()]))
+    }
+
+    /// The join condition, without the filter, given how each side names its columns.
+    pub fn joins(&self, child: impl Fn(&Column) -> String, parent: impl Fn(&Column) -> String) -> String {
+        sql::all(self.columns.iter().zip(&self.targets).map(|(column, target)| {
+            let cast: &str = if column.compares_with(target) { "" } else { "::text" };
+            format!("{}{cast} = {}{cast}", child(column), parent(target))
+        }))
+    }
+}
+
+/// A key as one text: the value itself, or `(a,b)` for several columns.
+pub fn key_text(columns: &[Column], name: impl Fn(&Column) -> String) -> String {
+    let row: &str = if columns.len() > 1 { "ROW" } else { "" };
+    format!("{row}({})::text", columns.iter().map(name).join(", "))
+}

@@ -1,0 +1,59 @@
+//! How `offboard.needs` names the rows that blocked rows refer to.
+
+use itertools::Itertools;
+
+use super::Plan;
+use super::model::{Link, Table, key_text};
+use crate::catalog::{Column, Family};
+use crate::sql;
+
+impl Plan {
+    /// The `columns` of a need through `link`. A table's key goes unnamed, so that renaming it changes nothing.
+    pub(super) fn need_columns(&self, link: &Link) -> String {
+        let is_key: bool = link.targets == self.tables[link.parent].key;
+        sql::literal(&if is_key { String::new() } else { link.targets.iter().map(|target| &target.name).join(",") })
+    }
+
+    /// For each way in which `table` is referred to, a query for the needs of one of its rows.
+    pub(super) fn needs_of(&self, table: &Table, name: impl Fn(&Column) -> String) -> Vec<String> {
+        // The key is always one way: the link that made a need may have been dropped since.
+        let by_key = (!table.key.is_empty()).then(|| (sql::literal(""), table.key.as_slice()));
+        let by_link = self.links_of(&table.incoming).map(|link| (self.need_columns(link), link.targets.as_slice()));
+        by_key
+            .into_iter()
+            .chain(by_link)
+            .unique_by(|(columns, _)| columns.clone())
+            .map(|(columns, targets)| {
+                let key: String = need_key(targets, targets, &name);
+                format!(
+                    "FROM offboard.needs ob_n WHERE {} AND ob_n.columns = {columns} AND ob_n.key = {key}",
+                    table.is_named_by("ob_n.table_name")
+                )
+            })
+            .collect()
+    }
+
+    /// True for a row of `table` that a blocked row refers to; with `signs`, as its signer.
+    pub(super) fn is_needed(&self, table: &Table, name: impl Fn(&Column) -> String, signs: bool) -> String {
+        let signs: &str = if signs { " AND ob_n.signs" } else { "" };
+        // OFFSET 0 keeps these index look-ups: the planner has no statistics on what this transaction added.
+        sql::any(self.needs_of(table, name).into_iter().map(|needs| {
+            format!("EXISTS (SELECT {needs}{signs} AND EXISTS (SELECT FROM offboard.blocks WHERE id = ANY (ob_n.block_ids) OFFSET 0) OFFSET 0)")
+        }))
+    }
+}
+
+/// False when no row of `table` has ever been needed, which spares a look-up for each.
+pub fn has_needs(table: &Table) -> String {
+    format!("EXISTS (SELECT FROM offboard.needs WHERE {})", table.is_named_by("table_name"))
+}
+
+/// The `key` of a need, from either end of a link to `targets`.
+pub fn need_key(side: &[Column], targets: &[Column], name: impl Fn(&Column) -> String) -> String {
+    let key: String = key_text(side, name);
+    let fold: &str = if targets.iter().any(|target| target.family == Family::Citext) { "lower" } else { "" };
+    format!("{fold}({key}) COLLATE \"C\"")
+}
+
+/// Gives each needed block the latest expiry of the blocks that need it.
+pub const OUTLAST_NEEDERS: &str = include_str!("outlast_needers.sql");

@@ -1,0 +1,140 @@
+//! Gathers the links: foreign keys, declared references, and those that a rule implies.
+
+use std::collections::HashMap;
+
+use itertools::Itertools;
+use toml::Spanned;
+
+use super::names;
+use crate::catalog::{Action, Column, ForeignKey, Relation};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::plan::Plan;
+use crate::plan::model::{Link, LinkId, TENANT_TABLE, Table, TableId};
+use crate::policy::{Columns, Role, Text};
+use crate::sql;
+
+/// One end of a link.
+type End = (TableId, Vec<Column>);
+
+pub fn add_all(plan: &mut Plan, errors: &mut Vec<Diagnostic>) {
+    let ids: HashMap<String, TableId> = plan.tables.iter().map(|table| (table.name().to_owned(), table.id)).collect();
+    for child in 0..plan.tables.len() {
+        for key in plan.tables[child].relation.foreign_keys.clone() {
+            add_foreign_key(plan, child, ids[&key.parent], key);
+        }
+    }
+    for reference in plan.policy.references.clone() {
+        if let [Some(from), Some(to)] = [&reference.from, &reference.to].map(|columns| end(plan, columns, errors)) {
+            add_declared(plan, from, to, reference.filter.map(|text| sql::expression(text.get_ref())));
+        }
+    }
+    for table in 0..plan.tables.len() {
+        add_tenant_columns(plan, table);
+        for rule in 0..plan.tables[table].rules.len() {
+            let owners: Vec<Spanned<Columns>> = plan.tables[table].rules[rule].spec.of.clone();
+            plan.tables[table].rules[rule].of =
+                owners.iter().flat_map(|owner| owner_links(plan, table, owner, errors)).unique().collect();
+        }
+    }
+}
+
+/// The columns by which a rule names its tenant: its `tenant`, or the spellings that its table has.
+pub fn tenant_columns<'a>(plan: &'a Plan, table: &Table, listed: &'a [Text]) -> Vec<&'a Text> {
+    let columns: &[Text] =
+        if listed.is_empty() && table.id != TENANT_TABLE { &plan.policy.tenant.column } else { listed };
+    columns.iter().filter(|name| table.relation.column(name.get_ref()).is_some()).collect()
+}
+
+fn add_foreign_key(plan: &mut Plan, child: TableId, parent: TableId, key: ForeignKey) {
+    let end = |id: TableId, names: &[String]| {
+        (id, names.iter().filter_map(|name| plan.tables[id].relation.column(name)).cloned().collect())
+    };
+    let (from, to): (End, End) = (end(child, &key.columns), end(parent, &key.targets));
+    let id: LinkId = add_declared(plan, from, to, None);
+    let link: &mut Link = &mut plan.links[id];
+    (link.name, link.on_delete, link.on_update, link.enforced) = (key.name, key.on_delete, key.on_update, key.enforced);
+}
+
+fn add_declared(plan: &mut Plan, (child, columns): End, (parent, targets): End, filter: Option<String>) -> LinkId {
+    let same = |link: &&Link| {
+        link.parent == parent && link.columns == columns && link.targets == targets && link.filter == filter
+    };
+    if let Some(link) = plan.links_of(&plan.tables[child].outgoing).find(same) {
+        return link.id;
+    }
+    let id: LinkId = plan.links.len();
+    plan.links.push(Link {
+        id,
+        name: format!("{}({})", plan.tables[child].name(), columns.iter().map(|column| &column.name).join(", ")),
+        names_tenant: parent == TENANT_TABLE && targets == plan.tenant_table().key,
+        child,
+        parent,
+        columns,
+        targets,
+        filter,
+        on_delete: Action::Refuse,
+        on_update: Action::Refuse,
+        enforced: false,
+    });
+    plan.tables[child].outgoing.push(id);
+    plan.tables[parent].incoming.push(id);
+    id
+}
+
+fn end(plan: &Plan, named: &Spanned<Columns>, errors: &mut Vec<Diagnostic>) -> Option<End> {
+    let relation: &Relation = names::relation(&plan.catalog, &named.get_ref().table, named.span(), errors)?;
+    let columns: Vec<Option<Column>> = named
+        .get_ref()
+        .columns
+        .iter()
+        .map(|name| names::column(relation, name, named.span(), errors).cloned())
+        .collect();
+    Some((plan.table(&relation.name)?.id, columns.into_iter().collect::<Option<Vec<Column>>>()?))
+}
+
+/// A tenant column with no foreign key refers to the tenant all the same.
+fn add_tenant_columns(plan: &mut Plan, id: TableId) {
+    let table: &Table = &plan.tables[id];
+    let is_spelling = |name: &str| plan.policy.tenant.column.iter().any(|spelling| spelling.get_ref() == name);
+    let unlinked: Vec<Column> = table
+        .rules
+        .iter()
+        .filter(|rule| !matches!(rule.role(), Role::Shared | Role::View))
+        .flat_map(|rule| tenant_columns(plan, table, &rule.spec.tenant))
+        .filter_map(|name| table.relation.column(name.get_ref()))
+        .filter(|column| {
+            let mut links = plan.links_of(&table.outgoing).filter(|link| link.has_column(&column.name));
+            // Being part of a composite key does not stop the tenant's usual column from naming the tenant.
+            !links.any(|link| link.columns.len() == 1 || !is_spelling(&column.name))
+        })
+        .cloned()
+        .collect();
+    for column in unlinked {
+        add_declared(plan, (id, vec![column]), (TENANT_TABLE, plan.tenant_table().key.clone()), None);
+    }
+}
+
+/// The links behind one entry of a part's `of`. Without a foreign key, the columns hold the part's key.
+fn owner_links(plan: &mut Plan, part: TableId, owner: &Spanned<Columns>, errors: &mut Vec<Diagnostic>) -> Vec<LinkId> {
+    let Some((child, columns)) = end(plan, owner, errors) else { return Vec::new() };
+    let known: Vec<LinkId> = plan
+        .links_of(&plan.tables[child].outgoing)
+        .filter(|link| link.parent == part && columns.iter().all(|column| link.has_column(&column.name)))
+        .map(|link| link.id)
+        .collect();
+    let key: Vec<Column> = plan.tables[part].key.clone();
+    let points_elsewhere: bool = plan.links_of(&plan.tables[child].outgoing).any(|link| link.columns == columns);
+    if !known.is_empty() {
+        known
+    } else if key.len() == columns.len() && !points_elsewhere {
+        vec![add_declared(plan, (child, columns), (part, key), None)]
+    } else {
+        let message: String =
+            format!("these columns of `{}` do not refer to `{}`", owner.get_ref().table, plan.tables[part].name());
+        errors.push(
+            Diagnostic::error(Code::NoReference, message, "name the column that does, or declare a [[reference]]")
+                .at(owner.span()),
+        );
+        Vec::new()
+    }
+}

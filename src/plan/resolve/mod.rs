@@ -1,0 +1,125 @@
+//! Joins the policy to the catalog, reporting each name that the other side lacks.
+
+mod links;
+mod names;
+mod rules;
+
+use std::collections::HashMap;
+
+use itertools::Itertools;
+
+use super::Plan;
+use super::model::{Rule, Table, TableId};
+use crate::catalog::{Catalog, Kind, Relation};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::policy::{self, Policy, Role};
+use crate::sql;
+
+pub fn plan(policy: &Policy, catalog: &Catalog, errors: &mut Vec<Diagnostic>) -> Option<Plan> {
+    let tables: Vec<Table> = tables(policy, catalog, errors)?;
+    let mut plan: Plan = Plan { policy: policy.clone(), catalog: catalog.clone(), tables, links: Vec::new() };
+    names::check_columns(&plan, errors);
+    links::add_all(&mut plan, errors);
+    rules::bind_all(&mut plan, errors);
+    Some(plan)
+}
+
+fn tables(policy: &Policy, catalog: &Catalog, errors: &mut Vec<Diagnostic>) -> Option<Vec<Table>> {
+    let tenant: &policy::Rule = &policy.tenant.row;
+    let tenant_relation: Option<&Relation> =
+        names::relation(catalog, tenant.table.get_ref(), tenant.table.span(), errors);
+    let mut specs: HashMap<&str, Vec<&policy::Rule>> = HashMap::from([(tenant.table.get_ref().as_str(), vec![tenant])]);
+    for spec in &policy.rules {
+        if let Some(relation) = names::relation(catalog, spec.table.get_ref(), spec.table.span(), errors) {
+            let earlier: &mut Vec<&policy::Rule> = specs.entry(&relation.name).or_default();
+            match misplaced(spec, relation, earlier) {
+                Some(error) => errors.push(error.at(spec.table.span())),
+                None => earlier.push(spec),
+            }
+        }
+    }
+    errors.extend(catalog.relations.iter().filter(|relation| !specs.contains_key(relation.name.as_str())).map(no_rule));
+
+    let tenant_relation: &Relation = tenant_relation?;
+    if tenant_relation.key().is_none_or(|key| key.len() != 1) {
+        let message: String =
+            format!("`{}` has no one-column primary key, so a request cannot name a tenant", tenant.table);
+        errors.push(
+            Diagnostic::error(Code::NoKey, message, "give it one, or name another table").at(tenant.table.span()),
+        );
+        return None;
+    }
+    let others = catalog.relations.iter().filter(|relation| relation.name != tenant_relation.name);
+    let relations = std::iter::once(tenant_relation).chain(others).enumerate();
+    Some(
+        relations
+            .map(|(id, relation)| table(id, relation, specs.get(relation.name.as_str()).map_or(&[], Vec::as_slice)))
+            .collect(),
+    )
+}
+
+fn misplaced(spec: &policy::Rule, relation: &Relation, earlier: &[&policy::Rule]) -> Option<Diagnostic> {
+    let name: &str = &relation.name;
+    let wrong = |message: String, help: &str| Some(Diagnostic::error(Code::WrongRole, message, help));
+    match (relation.kind, spec.role) {
+        _ if earlier.iter().any(|rule| rule.role == Role::Tenant) => {
+            wrong(format!("`{name}` is the tenant's table, which takes no rule"), "move these keys to [tenant]")
+        }
+        _ if earlier.iter().any(|rule| rule.filter.is_none()) => Some(Diagnostic::error(
+            Code::UnreachableRule,
+            format!("no row of `{name}` reaches this rule, since an earlier one has no `where`"),
+            "put the rule without `where` last, or delete one of the two",
+        )),
+        (_, Role::Shared) | (Kind::MaterializedView, Role::View) => None,
+        (Kind::MaterializedView, _) => {
+            wrong(format!("`{name}` is a materialized view, whose rows cannot be removed"), "give it the role `view`")
+        }
+        (Kind::Foreign, _) => wrong(
+            format!("`{name}` is a foreign table, whose rows cannot change in the split's transaction"),
+            "give it the role `shared`, and clear it from a hook",
+        ),
+        (_, Role::View) => {
+            wrong(format!("`{name}` is a table, so it cannot be refreshed"), "give it the role that its rows have")
+        }
+        _ => None,
+    }
+}
+
+fn no_rule(relation: &Relation) -> Diagnostic {
+    let (noun, role): (&str, &str) =
+        if relation.kind == Kind::MaterializedView { ("materialized view", "view") } else { ("table", "…") };
+    Diagnostic::error(
+        Code::NoRule,
+        format!("the {noun} `{}` has no rule, so a tenant's rows in it would be forgotten", relation.name),
+        format!("add a [[rule]] with table = {:?} and role = \"{role}\"", relation.name),
+    )
+}
+
+fn table(id: TableId, relation: &Relation, specs: &[&policy::Rule]) -> Table {
+    let filter =
+        |spec: &policy::Rule| spec.filter.as_ref().map_or("true".to_owned(), |text| sql::expression(text.get_ref()));
+    let rule = |(index, spec): (usize, &&policy::Rule)| Rule {
+        index,
+        spec: (*spec).clone(),
+        condition: sql::all(specs[..index].iter().map(|earlier| sql::not(&filter(earlier))).chain([filter(spec)])),
+        tenant: Vec::new(),
+        parents: Vec::new(),
+        owners: Vec::new(),
+        signers: Vec::new(),
+        of: Vec::new(),
+        through: Vec::new(),
+        detaches: Vec::new(),
+        wipes: Vec::new(),
+        signature: Vec::new(),
+    };
+    let former = specs.iter().flat_map(|spec| &spec.was).map(ToString::to_string);
+    Table {
+        id,
+        key: relation.key().unwrap_or_default().into_iter().cloned().collect(),
+        names: std::iter::once(relation.name.clone()).chain(former).unique().collect(),
+        rules: specs.iter().enumerate().map(rule).collect(),
+        relation: relation.clone(),
+        outgoing: Vec::new(),
+        incoming: Vec::new(),
+    }
+}

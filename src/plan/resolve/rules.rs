@@ -1,0 +1,171 @@
+//! Turns the columns that a rule names into links.
+
+use itertools::Itertools;
+
+use super::{links, names};
+use crate::catalog::{Action, Column};
+use crate::diagnostic::{Code, Diagnostic};
+use crate::plan::model::{Detach, Link, LinkId, Rule, Table};
+use crate::plan::{Plan, wipe};
+use crate::policy::{Role, Text, Through};
+use crate::sql;
+
+pub fn bind_all(plan: &mut Plan, errors: &mut Vec<Diagnostic>) {
+    let places: Vec<(usize, usize)> = plan.rules().map(|(table, rule)| (table.id, rule.index)).collect();
+    for &(id, index) in &places {
+        let (table, rule): (&Table, &Rule) = (&plan.tables[id], &plan.tables[id].rules[index]);
+        let tenant: Vec<LinkId> = tenant_links(plan, table, rule);
+        let parents: Vec<LinkId> =
+            [named(plan, table, &rule.spec.parent, errors), objects(plan, table, rule, errors)].concat();
+        let owners: Vec<LinkId> = named(plan, table, &rule.spec.owner, errors);
+        let signers: Vec<LinkId> = named(plan, table, &rule.spec.signed_by, errors);
+        let through: Vec<(LinkId, String)> =
+            rule.spec.through.iter().flat_map(|through| memberships(plan, table, through, errors)).collect();
+        let rule: &mut Rule = &mut plan.tables[id].rules[index];
+        (rule.tenant, rule.parents, rule.owners, rule.signers, rule.through) =
+            (tenant, parents, owners, signers, through);
+    }
+    for &(id, index) in &places {
+        let (table, rule): (&Table, &Rule) = (&plan.tables[id], &plan.tables[id].rules[index]);
+        let detaches: Vec<Detach> = detaches(plan, table, rule, errors);
+        let (wipes, signature): (Vec<wipe::Wipe>, Vec<wipe::Wipe>) = wipe::resolve(plan, table, rule, errors);
+        let rule: &mut Rule = &mut plan.tables[id].rules[index];
+        (rule.detaches, rule.wipes, rule.signature) = (detaches, wipes, signature);
+    }
+}
+
+fn tenant_links(plan: &Plan, table: &Table, rule: &Rule) -> Vec<LinkId> {
+    let of_column = |name: &Text| {
+        let (single, composite): (Vec<&Link>, Vec<&Link>) = plan
+            .links_of(&table.outgoing)
+            .filter(|link| link.has_column(name.get_ref()))
+            .partition(|link| link.columns.len() == 1);
+        // The shortest way first: a column may both hold the tenant's key and refer to a table keyed by it.
+        (if single.is_empty() { composite } else { single }).into_iter().sorted_by_key(|link| !link.names_tenant)
+    };
+    links::tenant_columns(plan, table, &rule.spec.tenant)
+        .into_iter()
+        .flat_map(of_column)
+        .map(|link| link.id)
+        .unique()
+        .collect()
+}
+
+/// Every link that the columns are in.
+fn named(plan: &Plan, table: &Table, columns: &[Text], errors: &mut Vec<Diagnostic>) -> Vec<LinkId> {
+    let mut found: Vec<LinkId> = Vec::new();
+    for name in columns.iter().filter(|name| table.relation.column(name.get_ref()).is_some()) {
+        let links: Vec<&Link> = plan.links_of(&table.outgoing).filter(|link| link.has_column(name.get_ref())).collect();
+        if links.is_empty() {
+            let message: String =
+                format!("`{}.{name}` refers to nothing that the schema or the policy declares", table.name());
+            let help: String =
+                format!("add a [[reference]] with from = \"{}({name})\" and to = \"TABLE(id)\"", table.name());
+            errors.push(Diagnostic::error(Code::NoReference, message, help).at(name.span()));
+        }
+        // In `(project_id, task_id)`, `project_id` alone names the project.
+        found.extend(links.into_iter().sorted_by_key(|link| link.columns.len()).map(|link| link.id));
+    }
+    found.into_iter().unique().collect()
+}
+
+fn objects(plan: &Plan, table: &Table, rule: &Rule, errors: &mut Vec<Diagnostic>) -> Vec<LinkId> {
+    let links: Vec<LinkId> = named(plan, table, &rule.spec.object, errors);
+    if !links.is_empty() && !plan.links_of(&links).any(|link| plan.tables[link.parent].has(Role::Object)) {
+        let parent: &str = plan.tables[plan.links[links[0]].parent].name();
+        let message: String = format!("a record is about an object, and `{parent}` has no rule with that role");
+        errors.push(
+            Diagnostic::error(Code::WrongRole, message, "make it an `object`, or this a `follows`")
+                .at(rule.spec.object[0].span()),
+        );
+    }
+    links
+}
+
+/// The link from a membership to its person. Another link to the same table, as `invited_by`, is told apart by being nullable.
+fn memberships(
+    plan: &Plan,
+    staff: &Table,
+    through: &Through,
+    errors: &mut Vec<Diagnostic>,
+) -> Option<(LinkId, String)> {
+    let (name, column): (&str, Option<&str>) =
+        match through.table.get_ref().strip_suffix(')').and_then(|open| open.rsplit_once('(')) {
+            Some((name, column)) if plan.catalog.relation(through.table.get_ref()).is_none() => {
+                (name.trim(), Some(column.trim()))
+            }
+            _ => (through.table.get_ref(), None),
+        };
+    let table: &Table = plan.table(&names::relation(&plan.catalog, name, through.table.span(), errors)?.name)?;
+    let links: Vec<&Link> = plan
+        .links_of(&table.outgoing)
+        .filter(|link| link.parent == staff.id && column.is_none_or(|name| link.has_column(name)))
+        .collect();
+    let required = links.iter().filter(|link| link.columns.iter().all(|column| column.not_null));
+    let Some(link) = links.iter().exactly_one().ok().or(required.exactly_one().ok()) else {
+        let (count, help): (&str, String) = match links.first() {
+            None => ("no reference", "declare one with [[reference]]".to_owned()),
+            Some(link) => (
+                "several references",
+                format!("name the member's column, as in through = \"{name}({})\"", link.columns[0].name),
+            ),
+        };
+        let message: String = format!("`{name}` has {count} to `{}`, so it does not say who is staff", staff.name());
+        errors.push(Diagnostic::error(Code::NoReference, message, help).at(through.table.span()));
+        return None;
+    };
+    Some((link.id, through.filter.as_ref().map_or("true".to_owned(), |text| sql::expression(text.get_ref()))))
+}
+
+fn detaches(plan: &Plan, table: &Table, rule: &Rule, errors: &mut Vec<Diagnostic>) -> Vec<Detach> {
+    // Only for their errors: what is not detached holds.
+    named(plan, table, &rule.spec.holds, errors);
+    named(plan, table, &rule.spec.detach, errors);
+
+    let names_tenant =
+        |column: &Column| plan.links_of(&rule.tenant).any(|link| link.columns == std::slice::from_ref(column));
+    let in_list = |list: &[Text], column: &Column| list.iter().any(|name| *name.get_ref() == column.name);
+    let mut found: Vec<Detach> = Vec::new();
+    for link in plan.links_of(&table.outgoing) {
+        let is_owner: bool = plan.tables[link.parent].rules.iter().any(|part| part.of.contains(&link.id));
+        let decides: bool = is_owner || rule.tenant.contains(&link.id) || rule.parents.first() == Some(&link.id);
+        let holds: bool = link.columns.iter().any(|column| in_list(&rule.spec.holds, column));
+        let listed: Option<&Text> = rule.spec.detach.iter().find(|name| link.has_column(name.get_ref()));
+        let in_another = |column: &Column| {
+            plan.links_of(&table.outgoing).any(|other| other.id != link.id && other.has_column(&column.name))
+        };
+        let nullable: Vec<&Column> = link
+            .columns
+            .iter()
+            .filter(|column| !column.not_null && !column.generated && !names_tenant(column))
+            .collect();
+        let own: Vec<&Column> = nullable
+            .iter()
+            .copied()
+            .filter(|column| in_list(&rule.spec.detach, column) || !in_another(column))
+            .collect();
+        let columns: Vec<String> =
+            (if own.is_empty() { nullable } else { own }).iter().map(|column| column.name.clone()).collect();
+
+        if let Some(name) = listed {
+            let obstacle: Option<&str> = match () {
+                () if holds => Some("it is under `holds` too"),
+                () if decides => Some("it says whose the row is"),
+                () if !columns.contains(name.get_ref()) => Some("it cannot be set to NULL"),
+                () => None,
+            };
+            if let Some(obstacle) = obstacle {
+                let message: String = format!("`{}.{name}` cannot be detached: {obstacle}", table.name());
+                errors.push(
+                    Diagnostic::error(Code::CannotDetach, message, "list it under `holds` alone").at(name.span()),
+                );
+            }
+        }
+        let keeps_meaning: bool =
+            decides || link.names_tenant || rule.parents.contains(&link.id) || rule.signers.contains(&link.id);
+        if listed.is_some() || (link.on_delete == Action::SetNull && !holds && !keeps_meaning && !columns.is_empty()) {
+            found.push(Detach { link: link.id, columns, listed: listed.is_some() });
+        }
+    }
+    found
+}

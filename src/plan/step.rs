@@ -1,0 +1,129 @@
+//! SQL steps as data: what to run, when it can be skipped, and what its result means.
+
+use serde::Deserialize;
+use strum::Display;
+
+use super::model::{Table, TableId};
+
+/// What happens to a row in a work table. Mirrors the type `offboard.fate`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Display, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Fate {
+    Move,
+    Block,
+    Delete,
+    Anonymise,
+    /// Anonymised by an earlier pass.
+    Tombstone,
+    /// Would go, but a remaining row refers to it.
+    Held,
+    /// Stays, and is listed only so that its sessions are found.
+    Kept,
+}
+
+impl Fate {
+    /// The fates of rows that leave their table.
+    pub const GOING: [Fate; 2] = [Fate::Block, Fate::Delete];
+}
+
+#[derive(Debug)]
+pub enum Step {
+    Run(Statement),
+    /// Runs the statements in rounds, until a round changes nothing. One with gates is run again
+    /// only after a table behind one of them has changed.
+    Settle(Vec<Statement>),
+}
+
+#[derive(Debug)]
+pub struct Statement {
+    /// Completes "cannot …" in an error.
+    pub purpose: String,
+    pub sql: String,
+    /// It is skipped unless all of these are open.
+    pub gates: Vec<Gate>,
+    pub effect: Effect,
+    /// For joins between work tables. They have no indexes, so a nested loop on a low estimate is quadratic.
+    pub hash_joins_only: bool,
+}
+
+/// Open when one of the work tables has a row with one of the fates.
+#[derive(Debug, Clone)]
+pub struct Gate {
+    pub tables: Vec<TableId>,
+    pub fates: Vec<Fate>,
+}
+
+#[derive(Debug, Clone)]
+pub enum Effect {
+    None,
+    /// Several statements without parameters.
+    Script,
+    /// Changes fates in that work table.
+    Decides(TableId),
+    /// Changes batch numbers, which no gate sees, so it runs in every round.
+    Reschedules,
+    /// Its number of rows goes into the receipt.
+    Writes(TableId, Counter),
+    /// Selects a number for the receipt.
+    Counts(TableId, Counter),
+    /// Any row that it selects fails the pass, for this reason.
+    Refuses(String),
+    /// Any row that it selects means that the application got in between, and the pass must start again.
+    Conflicts(String),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Counter {
+    Stayed,
+    Detached,
+    /// Rows that go although they refer to a live tenant's.
+    Crossing,
+}
+
+impl Statement {
+    pub fn new(purpose: impl Into<String>, sql: impl Into<String>) -> Statement {
+        Statement {
+            purpose: purpose.into(),
+            sql: sql.into(),
+            gates: Vec::new(),
+            effect: Effect::None,
+            hash_joins_only: false,
+        }
+    }
+
+    pub fn when(self, table: &Table, fates: &[Fate]) -> Statement {
+        self.when_any(vec![table.id], fates)
+    }
+
+    pub fn when_any(mut self, tables: Vec<TableId>, fates: &[Fate]) -> Statement {
+        self.gates.push(Gate { tables, fates: fates.to_vec() });
+        self
+    }
+
+    pub fn with(self, effect: Effect) -> Statement {
+        Statement { effect, ..self }
+    }
+
+    pub fn decides(self, table: &Table) -> Statement {
+        self.with(Effect::Decides(table.id))
+    }
+
+    pub fn hash_joins_only(self) -> Statement {
+        Statement { hash_joins_only: true, ..self }
+    }
+}
+
+impl Step {
+    pub fn statements(&self) -> &[Statement] {
+        match self {
+            Step::Run(statement) => std::slice::from_ref(statement),
+            Step::Settle(statements) => statements,
+        }
+    }
+}
+
+/// One step for each statement.
+pub fn each(statements: impl IntoIterator<Item = Statement>) -> Vec<Step> {
+    statements.into_iter().map(Step::Run).collect()
+}

@@ -1,0 +1,247 @@
+//! SQL for "whose row is this?".
+
+use itertools::Itertools;
+
+use super::Plan;
+use super::model::{Link, LinkId, Rule, TENANT_TABLE, Table, TableId};
+use super::work::{copied, copy_of};
+use crate::catalog::Column;
+use crate::policy::Role;
+use crate::sql;
+
+/// A set of tenants. The first four are the `text[]` parameters `$1` to `$4`.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Tenants {
+    /// Those that the pass is about.
+    Scope,
+    /// The scope, and the other departed tenants whose rows the pass may block along with an object.
+    Open,
+    /// The scope, and every departed tenant that is under no legal hold.
+    Gone,
+    /// The open tenants outside the scope, and the system tenant.
+    Nearby,
+    OpenOrSystem,
+    System,
+    Live,
+}
+
+/// One way for a row to have a tenant. The ways of a table do not overlap.
+pub struct Way {
+    pub condition: String,
+    /// When the tenant is a parent's: the parents, called `ob_s`, and the join to them.
+    pub through: Option<(String, String)>,
+    /// The tenant's key, in the key's type.
+    pub tenant: String,
+}
+
+impl Way {
+    /// The way as a condition on the row alone.
+    pub fn test(&self) -> String {
+        let parent =
+            self.through.iter().map(|(parents, join)| format!("EXISTS (SELECT FROM ({parents}) ob_s WHERE {join})"));
+        sql::all([self.condition.clone()].into_iter().chain(parent))
+    }
+
+    /// What follows the table in a FROM, so that `tenant` can be selected.
+    pub fn join(&self) -> String {
+        self.through.as_ref().map_or(String::new(), |(parents, join)| format!(" JOIN ({parents}) ob_s ON {join}"))
+    }
+}
+
+impl Plan {
+    /// Conditions for the rows of `table` that are the tenants'. They do not overlap: query each on its
+    /// own, and it can use an index. A shared row is nobody's.
+    pub fn belongs(&self, table: &Table, tenants: Tenants) -> Vec<String> {
+        self.belongs_within(table, tenants, &[])
+    }
+
+    /// As `belongs`, for the rows under one rule.
+    pub fn belongs_under(&self, table: &Table, rule: &Rule, tenants: Tenants) -> Vec<String> {
+        self.rule_belongs(table, rule, tenants, &[])
+    }
+
+    fn belongs_within(&self, table: &Table, tenants: Tenants, path: &[TableId]) -> Vec<String> {
+        let owning = table.rules.iter().filter(|rule| !matches!(rule.role(), Role::Shared | Role::View));
+        owning.flat_map(|rule| self.rule_belongs(table, rule, tenants, path)).collect()
+    }
+
+    fn rule_belongs(&self, table: &Table, rule: &Rule, tenants: Tenants, path: &[TableId]) -> Vec<String> {
+        let path: Vec<TableId> = [path, &[table.id]].concat();
+        let direct: Vec<String> = self.ways(table, &rule.lineage(), tenants, &path).iter().map(Way::test).collect();
+
+        // Staff are the tenant's by a membership, and a part with no tenant of its own by an owner.
+        let unowned: String = self.none_set(table, &rule.tenant);
+        let of = rule.of.iter().map(|link| (*link, "true", unowned.as_str()));
+        let pointed_at = rule.through.iter().map(|(link, filter)| (*link, filter.as_str(), "true")).chain(of);
+        let mut indirect: Vec<String> = Vec::new();
+        for (link, filter, condition) in pointed_at.filter(|(link, ..)| !path.contains(&self.links[*link].child)) {
+            let link: &Link = &self.links[link];
+            for theirs in self.belongs_within(&self.tables[link.child], tenants, &path) {
+                indirect.push(sql::all([
+                    condition.to_owned(),
+                    self.is_pointed_at(link, &sql::all([filter.to_owned(), theirs])),
+                ]));
+            }
+        }
+        let not_direct: String = sql::not(&sql::any(direct.clone()));
+        let indirect = (!indirect.is_empty()).then(|| sql::all([not_direct, sql::any(indirect)]));
+        direct.into_iter().chain(indirect).map(|way| sql::all([rule.condition.clone(), way])).collect()
+    }
+
+    /// The ways of a row to one of `tenants` along `links`, of which the first that is set decides.
+    pub(super) fn ways(&self, table: &Table, links: &[LinkId], tenants: Tenants, path: &[TableId]) -> Vec<Way> {
+        if table.id == TENANT_TABLE {
+            return vec![self.named_in(table, self.tenant_key(), tenants, "true".to_owned())];
+        }
+        let path: Vec<TableId> = [path, &[table.id]].concat();
+        self.deciding(table, links)
+            .filter_map(|(link, condition)| {
+                if link.names_tenant {
+                    return Some(self.named_in(table, &link.columns[0], tenants, condition));
+                }
+                let parents: String = match link.parent {
+                    parent if parent == table.id => self.tree(table, tenants, &path),
+                    parent if path.contains(&parent) => None,
+                    parent => self.rows(&self.tables[parent], &link.targets, tenants, &path),
+                }?;
+                let join: String = link.joins(table.columns(), copied("ob_s"));
+                Some(Way { condition, through: Some((parents, join)), tenant: "ob_s.ob_tenant".to_owned() })
+            })
+            .collect()
+    }
+
+    /// Each link that can decide, with the condition under which it does, given that it joins.
+    pub(super) fn deciding<'a>(
+        &'a self,
+        table: &'a Table,
+        links: &'a [LinkId],
+    ) -> impl Iterator<Item = (&'a Link, String)> {
+        self.links_of(links).enumerate().filter_map(move |(at, link)| {
+            let earlier: Vec<String> = self.links_of(&links[..at]).map(|earlier| earlier.is_set(table)).collect();
+            let is_reached: bool = !earlier.iter().any(|set| set == "true");
+            is_reached.then(|| (link, sql::all(earlier.iter().map(|set| sql::not(set)).chain([link.filter()]))))
+        })
+    }
+
+    /// True for a row that uses none of `links`.
+    pub(super) fn none_set(&self, table: &Table, links: &[LinkId]) -> String {
+        sql::not(&sql::any(self.links_of(links).map(|link| link.is_set(table))))
+    }
+
+    /// True for a row whose own tenant, as opposed to its parent's, is one of `tenants`.
+    pub(super) fn has_own(&self, table: &Table, rule: &Rule, tenants: Tenants) -> String {
+        sql::any(self.ways(table, &rule.tenant, tenants, &[]).iter().map(Way::test))
+    }
+
+    /// True for a row of the link's parent that a child row meeting `condition` points at.
+    pub(super) fn is_pointed_at(&self, link: &Link, condition: &str) -> String {
+        let child: &Table = &self.tables[link.child];
+        format!(
+            "EXISTS (SELECT FROM (SELECT {} FROM {} WHERE {}) ob_r WHERE {})",
+            copy_of(child, &link.columns),
+            child.scan(),
+            sql::all([link.filter(), condition.to_owned()]),
+            link.joins(copied("ob_r"), self.tables[link.parent].columns()),
+        )
+    }
+
+    /// A query for `columns` and `ob_tenant` of the tenants' rows, or `None` if the table leads to no tenant.
+    pub(super) fn rows(&self, table: &Table, columns: &[Column], tenants: Tenants, path: &[TableId]) -> Option<String> {
+        self.rows_along(table, columns, |links| self.ways(table, links, tenants, path))
+    }
+
+    fn rows_along(&self, table: &Table, columns: &[Column], ways: impl Fn(&[LinkId]) -> Vec<Way>) -> Option<String> {
+        let mut selects: Vec<String> = Vec::new();
+        for lineage in table.rules.iter().map(Rule::lineage).unique() {
+            let under: String = table.under(|rule| rule.lineage() == lineage);
+            selects.extend(ways(&lineage).into_iter().map(|way| {
+                let condition: String = sql::all([under.clone(), way.condition.clone()]);
+                format!(
+                    "SELECT {}, {} AS ob_tenant FROM {}{} WHERE {condition}",
+                    copy_of(table, columns),
+                    way.tenant,
+                    table.scan(),
+                    way.join()
+                )
+            }));
+        }
+        (!selects.is_empty()).then(|| selects.join(" UNION ALL "))
+    }
+
+    /// As `rows`, for a table whose rows can have their tenant from others of its rows, to any depth.
+    fn tree(&self, table: &Table, tenants: Tenants, path: &[TableId]) -> Option<String> {
+        let mut steps: Vec<String> = Vec::new();
+        let mut columns: Vec<Column> = Vec::new();
+        for rule in &table.rules {
+            for (link, condition) in self.deciding(table, &rule.lineage()).filter(|(link, _)| link.parent == table.id) {
+                steps.push(sql::all([
+                    rule.condition.clone(),
+                    condition,
+                    link.joins(table.columns(), copied("ob_tree")),
+                ]));
+                columns.extend(
+                    link.targets.iter().filter(|target| !columns.contains(target)).cloned().collect::<Vec<Column>>(),
+                );
+            }
+        }
+        let roots: String = self.rows_along(table, &columns, |links| {
+            let outward = self.deciding(table, links).filter(|(link, _)| link.parent != table.id);
+            let alone = |(link, condition): (&Link, String)| {
+                let way: Way = self.ways(table, &[link.id], tenants, path).pop()?;
+                Some(Way { condition: sql::all([condition, way.condition]), ..way })
+            };
+            outward.filter_map(alone).collect()
+        })?;
+        Some(format!(
+            "WITH RECURSIVE ob_tree AS (({roots}) UNION SELECT {}, ob_tree.ob_tenant FROM {} JOIN ob_tree ON {}) SELECT * FROM ob_tree",
+            copy_of(table, &columns),
+            table.scan(),
+            sql::any(steps),
+        ))
+    }
+
+    fn named_in(&self, table: &Table, column: &Column, tenants: Tenants, condition: String) -> Way {
+        let condition: String = sql::all([condition, self.is_one_of(&table.column(&column.name), column, tenants)]);
+        Way { condition, through: None, tenant: self.as_key(&table.column(&column.name), column) }
+    }
+
+    /// True when `value`, of the type of `column`, is the key of one of `tenants`.
+    pub(super) fn is_one_of(&self, value: &str, column: &Column, tenants: Tenants) -> String {
+        let system: String = format!("ARRAY[{}::text]", self.system_key());
+        let set: String = match tenants {
+            Tenants::Scope => "$1".to_owned(),
+            Tenants::Open => "$2".to_owned(),
+            Tenants::Gone => "$3".to_owned(),
+            Tenants::Nearby => format!("array_remove($4 || {system}, NULL)"),
+            Tenants::OpenOrSystem => format!("array_remove($2 || {system}, NULL)"),
+            Tenants::System => system,
+            Tenants::Live => format!("array_remove($3 || {system}, NULL)"),
+        };
+        let test: &str = if tenants == Tenants::Live { "<> ALL" } else { "= ANY" };
+        if column.compares_with(self.tenant_key()) {
+            format!("{value} {test} ({set}::{}[])", self.tenant_key().base_type)
+        } else {
+            format!("{value}::text {test} ({set})")
+        }
+    }
+
+    /// `value`, of the type of `column`, in the type of the tenant's key.
+    pub(super) fn as_key(&self, value: &str, column: &Column) -> String {
+        let detour: &str = if column.compares_with(self.tenant_key()) { "" } else { "::text" };
+        format!("{value}{detour}::{}", self.tenant_key().base_type)
+    }
+
+    /// The system tenant's key, or NULL, in the key's type.
+    pub fn system_key(&self) -> String {
+        let key: String =
+            self.policy.tenant.system.as_ref().map_or("NULL".to_owned(), |key| sql::literal(key.get_ref()));
+        format!("{key}::{}", self.tenant_key().base_type)
+    }
+}
+
+impl Rule {
+    /// Its links to a tenant: its own, and failing those its parent's or its object's.
+    pub(super) fn lineage(&self) -> Vec<LinkId> {
+        self.tenant.iter().chain(&self.parents).copied().unique().collect()
+    }
+}

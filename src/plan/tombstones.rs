@@ -1,0 +1,210 @@
+//! SQL over the tombstones: noticing one in use again, wiping its signature, and trying to delete it.
+
+use itertools::Itertools;
+
+use super::model::{Link, Rule, TENANT_TABLE, Table};
+use super::tenancy::Tenants;
+use super::work::{copied, copy_of};
+use super::{Plan, files};
+use crate::policy::Role;
+use crate::sql;
+
+/// What keeps a tombstone, when it is no reference's name.
+pub const REFUSED_BY_TRIGGER: &str = "a trigger";
+pub const REFUSED_BY_BLOCK: &str = "a blocked row";
+
+/// The statements that try to delete tombstones of one table. `$1` holds their ids.
+pub struct Sweep {
+    pub lock: String,
+    /// Selects `id` and `kept_by`: a reference that the database would not refuse for, or NULL.
+    pub obstacles: String,
+    /// Collects the files, and nulls what the policy lists under `detach`.
+    pub prepare: Vec<String>,
+    pub delete: String,
+    /// Selects the row if it is still there.
+    pub remains: String,
+}
+
+impl Plan {
+    pub fn tables_with_tombstones(&self) -> impl DoubleEndedIterator<Item = &Table> {
+        self.tables.iter().filter(|table| table.has_tombstones())
+    }
+
+    /// Selects the departed tenants whose key is on a row that is not their tombstone.
+    pub fn revived_tenants(&self) -> String {
+        let table: &Table = self.tenant_table();
+        format!(
+            "SELECT ob_d.tenant_id FROM offboard.departed_tenants ob_d JOIN {} ON {} = ob_d.tenant_id::{}\n\
+             WHERE ($1::text IS NULL OR ob_d.tenant_id = $1) \
+             AND NOT EXISTS (SELECT FROM offboard.tombstones ob_t WHERE ob_t.kind = 'tenant' AND ob_t.tenant_id = ob_d.tenant_id AND {})",
+            table.scan(),
+            table.column(&self.tenant_key().name),
+            self.tenant_key().base_type,
+            is_unchanged(table, "ob_t.marks"),
+        )
+    }
+
+    /// Marks the tenants' staff tombstones that someone has changed, or has given a live membership.
+    pub fn mark_revived_staff(&self, table: &Table) -> String {
+        let rejoined = table.rules.iter().flat_map(|rule| self.live_memberships(rule, Tenants::Gone));
+        format!(
+            "UPDATE offboard.tombstones SET revived_at = now(), kept_by = NULL, kept_since = NULL WHERE id IN (\n\
+             SELECT ob_t.ob_id FROM {} JOIN {} ob_t ON {} WHERE {})",
+            table.scan(),
+            table.registered(
+                "tombstones",
+                "id AS ob_id, marks AS ob_marks",
+                "tenant_id = ANY ($1) AND revived_at IS NULL"
+            ),
+            table.is_row("ob_t"),
+            sql::any([sql::not(&is_unchanged(table, "ob_t.ob_marks"))].into_iter().chain(rejoined)),
+        )
+    }
+
+    /// Forgets the tenants' tombstones whose row is gone.
+    pub fn forget_missing(&self, table: &Table) -> String {
+        format!(
+            "DELETE FROM offboard.tombstones WHERE id IN (SELECT ob_id FROM {} ob_t WHERE NOT EXISTS (SELECT FROM {} WHERE {}))",
+            table.registered("tombstones", "id AS ob_id", "tenant_id = ANY ($1)"),
+            table.scan(),
+            table.is_row("ob_t"),
+        )
+    }
+
+    /// For each membership table, true for a person with a row in it that is not one of `departed`'s, or that moves.
+    /// The `where` of `through` is not asked: any tie to a live tenant keeps an account.
+    pub(super) fn live_memberships(&self, staff: &Rule, departed: Tenants) -> Vec<String> {
+        let live = |link: &Link| {
+            let memberships: &Table = &self.tables[link.child];
+            let ending = memberships.rules.iter().filter(|rule| rule.role() != Role::Customer);
+            self.is_pointed_at(
+                link,
+                &sql::not(&sql::any(ending.flat_map(|rule| self.belongs_under(memberships, rule, departed)))),
+            )
+        };
+        staff.through.iter().map(|(link, _)| live(&self.links[*link])).collect()
+    }
+
+    /// Wipes the signatures of the tenants' tombstones that no visible or blocked row names as its signer.
+    pub fn wipe_signatures(&self, table: &Table) -> Option<String> {
+        let set: String = (table.rules.iter().flat_map(|rule| &rule.signature).unique_by(|wipe| &wipe.column))
+            .map(|wipe| {
+                let is_signature: String = format!("{} = ANY (ob_rows.ob_signature)", sql::literal(&wipe.column));
+                format!(
+                    "{} = CASE WHEN {is_signature} THEN {} ELSE {} END",
+                    sql::ident(&wipe.column),
+                    wipe.value,
+                    table.column(&wipe.column)
+                )
+            })
+            .join(", ");
+        let signed = self.links_of(&table.incoming).filter_map(|link| {
+            let signs: String = self.tables[link.child].under(|rule| rule.signers.contains(&link.id));
+            (signs != "false").then(|| format!("NOT {}", self.is_pointed_at(link, &signs)))
+        });
+        let unsigned = signed.chain([sql::not(&self.is_needed(table, table.columns(), true))]);
+        let pending: &str = "tenant_id = ANY ($1) AND revived_at IS NULL AND signature <> '{}'";
+        (!set.is_empty()).then(|| {
+            format!(
+                "WITH ob_rows AS (SELECT *, row_number() OVER () AS ob_n FROM {} ob_t),\n\
+                 ob_wiped AS (UPDATE {} SET {set} FROM ob_rows WHERE {} RETURNING ob_rows.ob_id, to_jsonb({}.*) AS ob_now)\n\
+                 UPDATE offboard.tombstones SET signature = '{{}}', \
+                 marks = (SELECT coalesce(jsonb_object_agg(name, ob_now -> name), '{{}}') FROM jsonb_object_keys(marks) name WHERE ob_now -> name IS NOT NULL)\n\
+                 FROM ob_wiped WHERE id = ob_id",
+                table.registered("tombstones", "id AS ob_id, marks AS ob_marks, signature AS ob_signature", pending),
+                table.scan(),
+                sql::all([table.is_row("ob_rows"), is_unchanged(table, "ob_rows.ob_marks")].into_iter().chain(unsigned)),
+                table.alias(),
+            )
+        })
+    }
+
+    pub fn sweep(&self, table: &Table) -> Sweep {
+        let chosen: String = table.registered(
+            "tombstones",
+            "id AS ob_id, tenant_id AS ob_tenant",
+            "id = ANY ($1) AND revived_at IS NULL",
+        );
+        let rows: String = format!("{} JOIN {chosen} ob_t ON {}", table.scan(), table.is_row("ob_t"));
+        let is_listed = |rule: &Rule, link: &Link| rule.detach(link).is_some_and(|detach| detach.listed);
+
+        let mut obstacles: Vec<String> = Vec::new();
+        let mut prepare: Vec<String> = table
+            .rules
+            .iter()
+            .flat_map(|rule| files::sources(table, rule))
+            .map(|source| source.collect(&chosen, "true", "NULL"))
+            .unique()
+            .collect();
+        for link in self.links_of(&table.incoming) {
+            let child: &Table = &self.tables[link.child];
+            let holds: String = sql::not(&child.under(|rule| is_listed(rule, link)));
+            if !link.refuses() && holds != "false" {
+                let is_other: String =
+                    if child.id == table.id { sql::not(&table.is_row("ob_t")) } else { "true".to_owned() };
+                obstacles.push(format!(
+                    "WHEN {} THEN {}",
+                    self.is_pointed_at(link, &sql::all([holds, is_other])),
+                    sql::literal(&link.name)
+                ));
+            }
+            for (rule, detach) in child
+                .rules
+                .iter()
+                .filter(|rule| is_listed(rule, link))
+                .filter_map(|rule| Some((rule, rule.detach(link)?)))
+            {
+                prepare.push(format!(
+                    "UPDATE {} SET {} FROM (SELECT {} FROM {rows}) ob_p WHERE {}",
+                    child.scan(),
+                    detach.columns.iter().map(|column| format!("{} = NULL", sql::ident(column))).join(", "),
+                    copy_of(table, &link.targets),
+                    sql::all([link.joins(child.columns(), copied("ob_p")), link.filter(), rule.condition.clone()]),
+                ));
+            }
+        }
+        obstacles.push(format!(
+            "WHEN {} THEN {}",
+            self.is_needed(table, table.columns(), false),
+            sql::literal(REFUSED_BY_BLOCK)
+        ));
+        Sweep {
+            lock: format!("SELECT FROM {rows} FOR UPDATE OF {}", table.alias()),
+            obstacles: format!("SELECT ob_t.ob_id AS id, CASE {} END AS kept_by FROM {rows}", obstacles.join(" ")),
+            prepare,
+            delete: format!("DELETE FROM {} USING {chosen} ob_t WHERE {}", table.scan(), table.is_row("ob_t")),
+            remains: format!("SELECT FROM {rows}"),
+        }
+    }
+
+    /// Whether anything can be left that the tombstones' own deletes cannot clear: a cycle through
+    /// a tombstone, its parts, or rows that a trigger writes.
+    pub fn needs_joint_sweep(&self) -> bool {
+        let groups = super::graph::ordered(
+            0..self.tables.len(),
+            self.links.iter().filter(|link| self.survives_wipe(link)).map(|link| (link.child, link.parent)),
+        );
+        groups.iter().any(|group| group.is_cycle && group.tables.iter().any(|id| self.tables[*id].has_tombstones()))
+            || self
+                .rules()
+                .any(|(_, rule)| self.links_of(&rule.of).any(|link| self.tables[link.child].has_tombstones()))
+            || self.tables.iter().any(|table| !table.relation.delete_triggers.is_empty())
+    }
+
+    fn survives_wipe(&self, link: &Link) -> bool {
+        link.child != TENANT_TABLE || !self.tenant_table().rules[0].wipes_link(link)
+    }
+
+    /// True for the rows of `offboard.loose_parts` that a pass may take.
+    pub(super) fn is_loose_in_scope(&self) -> String {
+        format!("(tenant_id = ANY ($1) OR tenant_id = {}::text)", self.system_key())
+    }
+}
+
+/// True while the row has every marked value, in the columns that still exist.
+fn is_unchanged(table: &Table, marks: &str) -> String {
+    format!(
+        "NOT EXISTS (SELECT FROM jsonb_each({marks}) ob_m WHERE to_jsonb({}.*) -> ob_m.key <> ob_m.value)",
+        table.alias()
+    )
+}

@@ -1,0 +1,86 @@
+//! What follows from the rules and links taken together.
+
+use std::collections::BTreeSet;
+
+use super::Plan;
+use super::model::{Link, Rule, Table, TableId};
+use crate::policy::Role;
+
+impl Plan {
+    pub(super) fn has_objects(&self) -> bool {
+        self.tables.iter().any(|table| table.has(Role::Object))
+    }
+
+    /// The record rules that can be about rows of `table`: their table, the link, and when that link decides.
+    pub(super) fn records_on<'a>(&'a self, table: &Table) -> Vec<(&'a Table, &'a Rule, &'a Link, String)> {
+        let children: BTreeSet<TableId> = self.links_of(&table.incoming).map(|link| link.child).collect();
+        let mut found: Vec<(&Table, &Rule, &Link, String)> = Vec::new();
+        for records in children.into_iter().map(|id| &self.tables[id]) {
+            for rule in records.rules.iter().filter(|rule| rule.role() == Role::Record) {
+                let links = self.deciding(records, &rule.parents).filter(|(link, _)| link.parent == table.id);
+                found.extend(links.map(|(link, decides)| (records, rule, link, decides)));
+            }
+        }
+        found
+    }
+
+    /// Whether `rule`, or a rule that it follows at any depth, passes `test`.
+    pub(super) fn is_or_follows(&self, table: &Table, rule: &Rule, test: impl Fn(&Rule) -> bool) -> bool {
+        let mut open: Vec<&Rule> = vec![rule];
+        let mut seen: BTreeSet<(TableId, usize)> = BTreeSet::from([(table.id, rule.index)]);
+        while let Some(rule) = open.pop() {
+            if test(rule) {
+                return true;
+            }
+            for parent in
+                self.links_of(&rule.parents).filter(|_| rule.role().follows()).map(|link| &self.tables[link.parent])
+            {
+                open.extend(parent.rules.iter().filter(|rule| seen.insert((parent.id, rule.index))));
+            }
+        }
+        false
+    }
+
+    /// Whether rows under `rule` can go to the system tenant, alone or with a parent.
+    pub(super) fn can_move(&self, table: &Table, rule: &Rule) -> bool {
+        self.is_or_follows(table, rule, |rule| rule.spec.can_move())
+    }
+
+    /// The columns that moving a row under `rule` writes.
+    pub(super) fn moved_columns<'a>(&'a self, table: &Table, rule: &'a Rule) -> BTreeSet<&'a str> {
+        if !self.can_move(table, rule) {
+            return BTreeSet::new();
+        }
+        let tenant =
+            self.links_of(&rule.tenant).filter(|link| link.names_tenant).map(|link| link.columns[0].name.as_str());
+        tenant.chain(rule.spec.moves.iter().map(|assignment| assignment.column.get_ref().as_str())).collect()
+    }
+
+    /// Whether moving a row of the link's parent changes what the link points at.
+    pub(super) fn is_tied(&self, link: &Link) -> bool {
+        let parent: &Table = &self.tables[link.parent];
+        parent.rules.iter().any(|rule| self.moved_columns(parent, rule).iter().any(|name| link.has_target(name)))
+    }
+
+    /// Whether moving must wait until the rows that go have gone, because a composite key ties the two.
+    pub fn moves_last(&self) -> bool {
+        self.links.iter().any(|link| link.columns.len() > 1 && self.is_tied(link))
+    }
+
+    /// The weakest lock under which a row can move, so that the application can go on referring to it.
+    pub(super) fn move_lock(&self, table: &Table, rule: &Rule) -> &'static str {
+        match () {
+            () if self.moved_columns(table, rule).is_empty() && rule.role().follows() => "",
+            () if self.links_of(&table.incoming).any(|link| self.is_tied(link)) => "UPDATE",
+            () => "NO KEY UPDATE",
+        }
+    }
+
+    /// Whether a unique index keeps the link from finding several rows.
+    pub(super) fn finds_one_row(&self, link: &Link) -> bool {
+        self.tables[link.parent].relation.indexes.iter().any(|index| {
+            let is_whole: bool = index.unique && index.on_root && index.predicate.is_none();
+            is_whole && index.columns.iter().all(|name| name.as_ref().is_some_and(|name| link.has_target(name)))
+        })
+    }
+}
