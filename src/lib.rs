@@ -1,11 +1,16 @@
 //! Takes a tenant out of a multi-tenant PostgreSQL database. `docs/architecture.md` is the map.
 
+pub mod app;
 pub mod catalog;
 pub mod cluster;
+pub mod commands;
+pub mod daemon;
 pub mod db;
 pub mod diagnostic;
 pub mod duration;
 pub mod hooks;
+pub mod jobs;
+pub mod logging;
 pub mod plan;
 pub mod policy;
 pub mod settings;

@@ -14,6 +14,7 @@ CREATE TABLE offboard.decommission_requests (
     created_at      timestamptz NOT NULL DEFAULT now(),
     started_at      timestamptz,
     split_at        timestamptz,
+    swept_at        timestamptz,
     finished_at     timestamptz,
     -- The id as the tenant table spells it, once verified.
     tenant_key      text,
@@ -91,7 +92,15 @@ CREATE TABLE offboard.blocks (
     dated_at     timestamptz NOT NULL,
     expires_at   timestamptz NOT NULL,
     blocked_at   timestamptz NOT NULL DEFAULT now(),
+    -- How many rows it has in the vault.
+    size         bigint NOT NULL,
     UNIQUE (object_key, object_table)
+);
+
+-- Which table each stored name stood for. A regclass follows a rename, and survives a dump.
+CREATE TABLE offboard.table_names (
+    table_name text PRIMARY KEY,
+    relation   regclass NOT NULL
 );
 
 -- A table's columns and references as they were when its rows were blocked.

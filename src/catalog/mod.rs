@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use diesel::PgConnection;
 use serde::Deserialize;
 
-use crate::db::query;
+use crate::db::{SchemaChanged, query};
 use crate::sql;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -121,6 +121,12 @@ impl Catalog {
         let relations: Vec<Relation> =
             query(include_str!("relations.sql")).load(conn).context("cannot read the schema")?;
         Ok(Catalog { relations })
+    }
+
+    /// Fails if the schema is no longer this one. A transaction asks before it commits: its locks keep
+    /// later migrations out, but one may have added a column or a cascade before it took them.
+    pub fn require_current(&self, conn: &mut PgConnection) -> Result<()> {
+        if Catalog::load(conn)? == *self { Ok(()) } else { Err(SchemaChanged.into()) }
     }
 
     pub fn relation(&self, name: &str) -> Option<&Relation> {

@@ -10,6 +10,11 @@ use super::connect::ConnectError;
 #[error("{0}")]
 pub struct Conflict(pub String);
 
+/// A migration committed after the plan was compiled. Compiling it again is the remedy.
+#[derive(Debug, thiserror::Error)]
+#[error("the schema changed meanwhile")]
+pub struct SchemaChanged;
+
 /// SQLSTATE classes whose messages name objects but never quote a value.
 const PLAIN_CLASSES: [&str; 14] = ["08", "0A", "21", "25", "27", "28", "2B", "3D", "3F", "40", "42", "53", "55", "57"];
 
@@ -17,10 +22,16 @@ const PLAIN_CLASSES: [&str; 14] = ["08", "0A", "21", "25", "27", "28", "2B", "3D
 pub fn is_transient(error: &anyhow::Error) -> bool {
     error.chain().any(|cause| {
         cause.is::<Conflict>()
+            || cause.is::<SchemaChanged>()
             || cause.is::<r2d2::Error>()
             || cause.is::<ConnectError>()
             || cause.downcast_ref().is_some_and(passes)
     })
+}
+
+/// True when the application was in the way: the same transaction may well pass a moment later.
+pub fn is_contention(error: &anyhow::Error) -> bool {
+    error.is::<Conflict>() || sqlstate(error).is_some_and(|code| code.starts_with("40") || code == "55P03")
 }
 
 fn passes(error: &Error) -> bool {

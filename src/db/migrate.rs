@@ -26,7 +26,9 @@ pub fn run(conn: &mut PgConnection) -> Result<Vec<String>> {
         // diesel's version table follows the path, and must not be the application's own.
         conn.batch_execute("SET LOCAL search_path = offboard")?;
         let versions = conn.run_pending_migrations(MIGRATIONS).map_err(|error| anyhow!(error))?;
-        Ok(versions.iter().map(ToString::to_string).collect())
+        let versions: Vec<String> = versions.iter().map(ToString::to_string).collect();
+        conn.batch_execute("SET LOCAL search_path TO DEFAULT")?;
+        Ok(versions)
     })
 }
 

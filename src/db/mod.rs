@@ -15,7 +15,7 @@ use diesel::{Connection, PgConnection};
 use r2d2::{Pool, PooledConnection};
 
 pub use connect::Connector;
-pub use errors::{Conflict, describe, is_transient, refusing_constraint, sqlstate};
+pub use errors::{Conflict, SchemaChanged, describe, is_contention, is_transient, refusing_constraint, sqlstate};
 pub use query::{Query, query};
 
 const POOL_SIZE: u32 = 8;

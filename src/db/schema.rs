@@ -15,6 +15,7 @@ diesel::table! {
         created_at -> Timestamptz,
         started_at -> Nullable<Timestamptz>,
         split_at -> Nullable<Timestamptz>,
+        swept_at -> Nullable<Timestamptz>,
         finished_at -> Nullable<Timestamptz>,
         tenant_key -> Nullable<Text>,
         braked_at -> Nullable<Timestamptz>,
@@ -57,6 +58,7 @@ diesel::table! {
         needed -> Bool,
         expires_at -> Timestamptz,
         blocked_at -> Timestamptz,
+        size -> Int8,
     }
 }
 

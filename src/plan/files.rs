@@ -6,7 +6,7 @@ use crate::policy::FileKey;
 use crate::sql;
 
 /// Collects the files of rows that go, for the outbox.
-pub const CREATE_FILE_LIST: &str = "CREATE TABLE IF NOT EXISTS pg_temp.ob_files (tenant text, store text, key text, is_prefix boolean, block bigint) ON COMMIT DROP";
+pub const CREATE_FILE_LIST: &str = "CREATE TEMP TABLE IF NOT EXISTS pg_temp.ob_files (tenant text, store text, key text, is_prefix boolean, block bigint) ON COMMIT DROP";
 
 /// One entry of a rule's `files`. The rows that it applies to are those that meet `rule.condition`.
 pub struct FileSource<'a> {

@@ -16,7 +16,7 @@ pub const REFUSED_BY_BLOCK: &str = "a blocked row";
 /// The statements that try to delete tombstones of one table. `$1` holds their ids.
 pub struct Sweep {
     pub lock: String,
-    /// Selects `id` and `kept_by`: a reference that the database would not refuse for, or NULL.
+    /// Selects `id` and `kept_by` of each that is still a tombstone: a reference that would not refuse by itself, or NULL.
     pub obstacles: String,
     /// Collects the files, and nulls what the policy lists under `detach`.
     pub prepare: Vec<String>,
@@ -30,12 +30,12 @@ impl Plan {
         self.tables.iter().filter(|table| table.has_tombstones())
     }
 
-    /// Selects the departed tenants whose key is on a row that is not their tombstone.
+    /// Selects those of the departed tenants in `$1` whose key is on a row that is not their tombstone.
     pub fn revived_tenants(&self) -> String {
         let table: &Table = self.tenant_table();
         format!(
             "SELECT ob_d.tenant_id FROM offboard.departed_tenants ob_d JOIN {} ON {} = ob_d.tenant_id::{}\n\
-             WHERE ($1::text IS NULL OR ob_d.tenant_id = $1) \
+             WHERE ob_d.tenant_id = ANY ($1) \
              AND NOT EXISTS (SELECT FROM offboard.tombstones ob_t WHERE ob_t.kind = 'tenant' AND ob_t.tenant_id = ob_d.tenant_id AND {})",
             table.scan(),
             table.column(&self.tenant_key().name),
@@ -122,7 +122,7 @@ impl Plan {
     pub fn sweep(&self, table: &Table) -> Sweep {
         let chosen: String = table.registered(
             "tombstones",
-            "id AS ob_id, tenant_id AS ob_tenant",
+            "id AS ob_id, tenant_id AS ob_tenant, marks AS ob_marks",
             "id = ANY ($1) AND revived_at IS NULL",
         );
         let rows: String = format!("{} JOIN {chosen} ob_t ON {}", table.scan(), table.is_row("ob_t"));
@@ -170,11 +170,31 @@ impl Plan {
         ));
         Sweep {
             lock: format!("SELECT FROM {rows} FOR UPDATE OF {}", table.alias()),
-            obstacles: format!("SELECT ob_t.ob_id AS id, CASE {} END AS kept_by FROM {rows}", obstacles.join(" ")),
+            obstacles: format!(
+                "SELECT ob_t.ob_id AS id, CASE {} END AS kept_by FROM {rows} WHERE {}",
+                obstacles.join(" "),
+                is_unchanged(table, "ob_t.ob_marks")
+            ),
             prepare,
             delete: format!("DELETE FROM {} USING {chosen} ob_t WHERE {}", table.scan(), table.is_row("ob_t")),
             remains: format!("SELECT FROM {rows}"),
         }
+    }
+
+    /// After a rehearsal of the sweep, selects `rows` and `kept_by` for the tombstones of tenant `$1`.
+    pub fn tombstones_by_obstacle(&self, table: &Table) -> String {
+        let links: String = self
+            .links_of(&table.incoming)
+            .map(|link| format!("WHEN ob_by = {} THEN {} ", link.id, sql::literal(&link.name)))
+            .collect();
+        let same: String = sql::all(table.identity().iter().map(|part| format!("ob_t.{0} = ob_w.{0}", part.copy)));
+        format!(
+            "SELECT count(*) AS rows, CASE WHEN ob_fate IS NULL THEN ob_kept_by WHEN ob_fate <> 'held' THEN NULL {links}ELSE {} END AS kept_by \
+             FROM {} ob_t LEFT JOIN {} ob_w ON {same} GROUP BY 2 ORDER BY 2",
+            sql::literal(REFUSED_BY_BLOCK),
+            table.registered("tombstones", "kept_by AS ob_kept_by", "tenant_id = $1 AND revived_at IS NULL"),
+            table.work(),
+        )
     }
 
     /// Whether anything can be left that the tombstones' own deletes cannot clear: a cycle through

@@ -7,10 +7,6 @@ use super::model::{Link, Rule, Table, TableId};
 use crate::policy::Role;
 
 impl Plan {
-    pub(super) fn has_objects(&self) -> bool {
-        self.tables.iter().any(|table| table.has(Role::Object))
-    }
-
     /// The record rules that can be about rows of `table`: their table, the link, and when that link decides.
     pub(super) fn records_on<'a>(&'a self, table: &Table) -> Vec<(&'a Table, &'a Rule, &'a Link, String)> {
         let children: BTreeSet<TableId> = self.links_of(&table.incoming).map(|link| link.child).collect();

@@ -10,7 +10,7 @@ use crate::plan::work::{copied, has_rule, meets_filter, points_at};
 use crate::policy::Role;
 use crate::sql;
 
-const BLOCK_COLUMNS: &str = "id, object_table, object_key, tenants, needed, rule, dated_at, expires_at";
+const BLOCK_COLUMNS: &str = "id, object_table, object_key, tenants, needed, rule, dated_at, expires_at, size";
 
 impl Pass<'_> {
     pub(super) fn record_blocks(&self) -> Vec<Statement> {
@@ -26,7 +26,7 @@ impl Pass<'_> {
             ),
             any_blocked(
                 "extend the blocks that gain rows",
-                "UPDATE offboard.blocks b SET tenants = n.tenants, needed = b.needed AND n.needed, dated_at = n.dated_at, expires_at = n.expires_at \
+                "UPDATE offboard.blocks b SET tenants = n.tenants, needed = b.needed AND n.needed, dated_at = n.dated_at, expires_at = n.expires_at, size = b.size + n.size \
                  FROM pg_temp.ob_blocks n WHERE NOT n.is_new AND b.id = n.id",
             ),
         ];

@@ -14,7 +14,7 @@ use crate::sql;
 
 impl Pass<'_> {
     pub(in crate::plan) fn can_block(&self, table: &Table) -> bool {
-        self.blocks() && self.removes_from(table) && self.plan.has_objects()
+        self.blocks() && self.removes_from(table)
     }
 
     /// The id of the block that a row heads: the one it already has, or a new one.
@@ -33,9 +33,6 @@ impl Pass<'_> {
     /// A row that a blocked row needs is blocked instead of deleted, with the rows that follow it.
     pub(super) fn block_what_is_needed(&self) -> Vec<Step> {
         let mut steps: Vec<Step> = each(self.for_the_vault("ob_fate = 'block'"));
-        if !self.plan.has_objects() && steps.is_empty() {
-            return steps;
-        }
         let (up, down): (Vec<_>, Vec<_>) =
             self.links_children_first().into_iter().partition(|(direction, _)| *direction == Direction::Up);
         let mut statements: Vec<Statement> = Vec::new();

@@ -61,7 +61,7 @@ impl Pass<'_> {
             self.derivation_order().into_iter().filter(|group| group.is_cycle).flat_map(|group| group.tables).collect();
         for table in self.tables() {
             script.push(format!(
-                "CREATE TABLE {} ON COMMIT DROP AS SELECT {}, NULL::{} AS ob_tenant, NULL::bigint AS ob_block, NULL::timestamptz AS ob_date, \
+                "CREATE TEMP TABLE {} ON COMMIT DROP AS SELECT {}, NULL::{} AS ob_tenant, NULL::bigint AS ob_block, NULL::timestamptz AS ob_date, \
                  NULL::offboard.fate AS ob_fate, NULL::int AS ob_rule, NULL::int AS ob_via, NULL::int AS ob_by, NULL::int AS ob_batch \
                  FROM {} WITH NO DATA;",
                 table.work(),

@@ -7,7 +7,7 @@ END $$;
 SET LOCAL default_statistics_target = 5;
 
 -- The blocks that gain rows in this pass, as they will be afterwards.
-CREATE TABLE pg_temp.ob_blocks (
+CREATE TEMP TABLE pg_temp.ob_blocks (
     id bigint, object_table text, object_key text COLLATE "C", tenants text[], needed boolean, rule text,
     dated_at timestamptz, expires_at timestamptz, is_new boolean, size bigint, batch int
 ) ON COMMIT DROP;

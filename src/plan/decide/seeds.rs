@@ -161,7 +161,7 @@ impl Pass<'_> {
         let Kind::Batch(tables) = &self.kind else { return Vec::new() };
         let load = |table: &Table| {
             let script: String = format!(
-                "CREATE TABLE pg_temp.ob_b{id} ON COMMIT DROP AS SELECT {}, (ob_row ->> -1)::xid AS ob_xmin \
+                "CREATE TEMP TABLE pg_temp.ob_b{id} ON COMMIT DROP AS SELECT {}, (ob_row ->> -1)::xid AS ob_xmin \
                  FROM pg_temp.ob_batch, jsonb_array_elements(rows) ob_row WHERE table_name = {};\nANALYZE pg_temp.ob_b{id}",
                 table.restored_key(|at| format!("ob_row ->> {at}")),
                 sql::literal(table.name()),

@@ -1,0 +1,87 @@
+//! What every job and command works with.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use diesel::PgConnection;
+use tokio_util::sync::CancellationToken;
+
+use crate::catalog::Catalog;
+use crate::db::{self, Connector, Db, locks};
+use crate::diagnostic::{Diagnostic, Misfit};
+use crate::plan::{self, Plan};
+use crate::policy::Policy;
+use crate::settings::{Secret, Settings};
+use crate::stores::Stores;
+use crate::text_file;
+
+/// Tries of a transaction that meets a lock, before the caller hears of it.
+const TRIES: u32 = 5;
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+
+#[derive(Clone)]
+pub struct App {
+    pub settings: Arc<Settings>,
+    pub connector: Connector,
+    pub db: Db,
+    pub stores: Stores,
+    /// Cancelled when the process is asked to stop.
+    pub stop: CancellationToken,
+}
+
+impl App {
+    /// Touches neither the database nor a store.
+    pub fn new(settings: Settings) -> Result<App> {
+        let password: Option<Secret> = settings.database_password()?;
+        let connector: Connector =
+            Connector::new(settings.database.url.expose(), password.as_ref().map(Secret::expose))?;
+        Ok(App {
+            db: Db::new(connector.clone()),
+            connector,
+            stores: Stores::open(&settings)?,
+            settings: Arc::new(settings),
+            stop: CancellationToken::new(),
+        })
+    }
+
+    /// The policy as its file stands now, so that an edit needs no restart.
+    pub fn policy(&self) -> Result<Policy> {
+        let (policy, problems): (Option<Policy>, Vec<Diagnostic>) =
+            Policy::read(&text_file::read(&self.settings.policy)?);
+        Ok(policy.filter(|_| problems.is_empty()).ok_or(Misfit(problems))?)
+    }
+
+    /// Today's policy, compiled against today's schema.
+    pub async fn plan(&self) -> Result<Arc<Plan>> {
+        let policy: Policy = self.policy()?;
+        self.db
+            .transaction(move |conn| Ok(Arc::new(plan::compile(&policy, &Catalog::load(conn)?).map_err(Misfit)?)))
+            .await
+    }
+
+    /// Runs `work` in a transaction under the lock that orders splits, cleanups, restores and holds.
+    /// After a lock timeout, a deadlock or a conflict, it is run again a few times.
+    pub async fn exclusively<T, F>(&self, work: F) -> Result<T>
+    where
+        T: Send + 'static,
+        F: Fn(&mut PgConnection) -> Result<T> + Send + Sync + 'static,
+    {
+        let work: Arc<F> = Arc::new(work);
+        let lock_timeout: Duration = self.settings.worker.lock_timeout;
+        let mut tries: u32 = 0;
+        loop {
+            let work: Arc<F> = work.clone();
+            let outcome: Result<T> =
+                self.db.transaction(move |conn| locks::work(conn, lock_timeout).and_then(|()| work(conn))).await;
+            tries += 1;
+            match outcome {
+                Err(error) if db::is_contention(&error) && tries < TRIES && !self.stop.is_cancelled() => {
+                    tracing::info!(error = db::describe(&error), "giving way to the application, then trying again");
+                    tokio::time::sleep(FIRST_PAUSE * 2_u32.pow(tries - 1)).await;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+}

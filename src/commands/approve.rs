@@ -1,0 +1,100 @@
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::Result;
+use itertools::Itertools;
+use serde::Serialize;
+
+use super::context::{self, Context};
+use super::text;
+use crate::app::App;
+use crate::jobs::approval;
+use crate::jobs::requests::{Request, admission};
+use crate::policy::Policy;
+
+/// Show what the brake or a policy edit has stopped, and let it go on
+#[derive(clap::Args)]
+pub struct Args {
+    /// Do not ask
+    #[arg(long)]
+    yes: bool,
+}
+
+#[derive(Serialize)]
+struct Stopped {
+    requests: Vec<Request>,
+    policy_edits: Vec<String>,
+    approved: bool,
+}
+
+pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
+    let app: App = context.migrated().await?;
+    let policy: Arc<Policy> = Arc::new(app.policy()?);
+    let shown: Arc<Policy> = policy.clone();
+    let mut stopped: Stopped = app
+        .db
+        .transaction(move |conn| {
+            Ok(Stopped {
+                requests: admission::braked(conn)?,
+                policy_edits: approval::risky_edits(conn, &shown)?,
+                approved: false,
+            })
+        })
+        .await?;
+    if stopped.requests.is_empty() && stopped.policy_edits.is_empty() {
+        return context.report(&stopped, |_| "Nothing waits for approval.".to_owned());
+    }
+
+    let asks: bool = !args.yes && context::is_interactive();
+    if asks {
+        eprintln!("{}\n", describe(&stopped));
+    }
+    stopped.approved =
+        args.yes || (asks && context::ask("Type yes to let this go on:")?.trim().eq_ignore_ascii_case("yes"));
+    if stopped.approved {
+        // Only what was shown: requests and edits that came since then still wait.
+        let ids: Vec<i64> = stopped.requests.iter().map(|request| request.id).collect();
+        let has_edits: bool = !stopped.policy_edits.is_empty();
+        app.exclusively(move |conn| {
+            admission::approve(conn, &ids, &context::actor())?;
+            if has_edits { approval::approve(conn, &policy, &context::actor()) } else { Ok(()) }
+        })
+        .await?;
+    }
+    context.verdict(stopped.approved, &stopped, |stopped| {
+        let outcome: &str = if stopped.approved {
+            "Approved."
+        } else {
+            "Nothing was approved. `offboard approve --yes` lets all of this go on."
+        };
+        if asks { outcome.to_owned() } else { format!("{}\n\n{outcome}", describe(stopped)) }
+    })
+}
+
+fn describe(stopped: &Stopped) -> String {
+    let mut parts: Vec<String> = Vec::new();
+    if !stopped.requests.is_empty() {
+        let row = |request: &Request| {
+            let by: String = request.requested_by.clone().unwrap_or_default();
+            vec![
+                request.id.to_string(),
+                request.tenant_id.clone(),
+                request.tenant_name.clone(),
+                request.display_name.clone(),
+                by,
+            ]
+        };
+        let table: String = text::table(
+            &["request", "tenant", "name", "display name", "requested by"],
+            stopped.requests.iter().map(row),
+        );
+        parts.push(format!("The brake has stopped these requests. Cancel any that are wrong first.\n\n{table}"));
+    }
+    if !stopped.policy_edits.is_empty() {
+        let edits: String = stopped.policy_edits.iter().map(|edit| format!("  {}", text::printable(edit))).join("\n");
+        parts.push(format!(
+            "These policy edits have stopped the cleanup. `offboard plan` shows what it would do.\n\n{edits}"
+        ));
+    }
+    parts.join("\n\n")
+}

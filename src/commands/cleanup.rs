@@ -1,0 +1,29 @@
+use std::process::ExitCode;
+
+use anyhow::Result;
+use itertools::Itertools;
+
+use super::context::Context;
+use super::text::{self, count};
+use crate::jobs::cleanup::{self, Report};
+
+/// Run the nightly job now: sweep, purge and split again
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub async fn run(_: Args, context: &Context) -> Result<ExitCode> {
+    let report: Report = cleanup::run(&context.migrated().await?).await?;
+    context.verdict(report.problems.is_empty(), &report, |report| {
+        let purged: String =
+            format!("purged: {} with {}", count(report.purged.blocks, "block"), count(report.purged.rows, "row"));
+        let signatures =
+            (report.signatures_wiped > 0).then(|| format!("signatures wiped: {}", report.signatures_wiped));
+        let problems = report.problems.iter().map(|problem| format!("problem: {}", text::printable(problem)));
+        [text::receipt(&report.receipt), purged]
+            .into_iter()
+            .chain(signatures)
+            .chain(problems)
+            .filter(|line| !line.is_empty())
+            .join("\n")
+    })
+}

@@ -1,0 +1,89 @@
+//! The command line. Each command has a file, with its `Args` and its `run`.
+
+mod approve;
+mod cancel;
+mod check;
+mod cleanup;
+mod context;
+mod migrate;
+mod plan;
+mod request;
+mod retry;
+mod run;
+mod status;
+mod text;
+mod verify;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use tokio::runtime::Runtime;
+
+use self::context::Context;
+use crate::db;
+
+/// Takes a tenant out of a multi-tenant PostgreSQL database.
+#[derive(Parser)]
+#[command(
+    name = "offboard",
+    version,
+    after_help = "Exit status: 0 for success, 1 for a refusal or a finding, 2 for a wrong call."
+)]
+pub struct Cli {
+    /// The settings file [default: offboard.toml]
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Check(check::Args),
+    Migrate(migrate::Args),
+    Plan(plan::Args),
+    Request(request::Args),
+    Run(run::Args),
+    Cleanup(cleanup::Args),
+    Status(status::Args),
+    Cancel(cancel::Args),
+    Retry(retry::Args),
+    Approve(approve::Args),
+    Verify(verify::Args),
+}
+
+pub fn main() -> ExitCode {
+    let cli: Cli = Cli::parse();
+    let context: Context = Context::new(cli.config, cli.json);
+    let outcome: Result<ExitCode> = Runtime::new().map_err(Into::into).and_then(|runtime| {
+        let outcome: Result<ExitCode> = runtime.block_on(dispatch(cli.command, &context));
+        // A transaction that is still running is left to roll back.
+        runtime.shutdown_background();
+        outcome
+    });
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {}", text::printable_lines(&db::describe(&error)));
+        ExitCode::FAILURE
+    })
+}
+
+async fn dispatch(command: Command, context: &Context) -> Result<ExitCode> {
+    match command {
+        Command::Check(args) => check::run(args, context).await,
+        Command::Migrate(args) => migrate::run(args, context).await,
+        Command::Plan(args) => plan::run(args, context).await,
+        Command::Request(args) => request::run(args, context).await,
+        Command::Run(args) => run::run(args, context).await,
+        Command::Cleanup(args) => cleanup::run(args, context).await,
+        Command::Status(args) => status::run(args, context).await,
+        Command::Cancel(args) => cancel::run(args, context).await,
+        Command::Retry(args) => retry::run(args, context).await,
+        Command::Approve(args) => approve::run(args, context).await,
+        Command::Verify(args) => verify::run(args, context).await,
+    }
+}

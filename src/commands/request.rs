@@ -1,0 +1,119 @@
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use chrono::{DateTime, Utc};
+use clap::CommandFactory;
+use clap::error::ErrorKind;
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::context::{self, Context};
+use super::{Cli, plan, status, text};
+use crate::app::App;
+use crate::db;
+use crate::jobs::check;
+use crate::jobs::requests::verification::{self, Claim};
+use crate::jobs::requests::{self, NewRequest, Request, State};
+use crate::plan::Plan;
+
+const LOOK_EVERY: Duration = Duration::from_millis(200);
+
+/// Queue a tenant. On a terminal, without the names, show the plan and ask for them
+#[derive(clap::Args)]
+pub struct Args {
+    /// The tenant's id
+    #[arg(long, allow_hyphen_values = true)]
+    id: Option<String>,
+    /// Its name, exactly
+    #[arg(long, allow_hyphen_values = true, requires_all = ["id", "display_name"])]
+    name: Option<String>,
+    /// Its display name, exactly
+    #[arg(long, allow_hyphen_values = true, requires_all = ["id", "name"])]
+    display_name: Option<String>,
+    /// Why it leaves, for the record
+    #[arg(long)]
+    reason: Option<String>,
+    /// The earliest time for the split, as 2030-01-31T09:00:00Z
+    #[arg(long, value_name = "TIME")]
+    not_before: Option<DateTime<Utc>>,
+    /// Wait until the daemon has ended it
+    #[arg(long)]
+    wait: bool,
+}
+
+pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
+    if args.name.is_none() && !context::is_interactive() {
+        Cli::command()
+            .error(
+                ErrorKind::MissingRequiredArgument,
+                "without a terminal, `request` needs --id, --name and --display-name",
+            )
+            .exit();
+    }
+    let app: App = context.migrated().await?;
+    let [tenant_id, tenant_name, display_name]: [String; 3] = match (args.id, args.name, args.display_name) {
+        (Some(id), Some(name), Some(display_name)) => [id, name, display_name],
+        (id, ..) => confirm(&app, id).await?,
+    };
+    let new: NewRequest = NewRequest {
+        tenant_id,
+        tenant_name,
+        display_name,
+        reason: args.reason,
+        requested_by: Some(context::actor()),
+        not_before: args.not_before,
+        api_key: None,
+    };
+    let request: Request =
+        app.db.transaction(move |conn| requests::insert(conn, &new).and_then(|id| requests::get(conn, id))).await?;
+    if !args.wait {
+        return context.report(&request, |request| {
+            format!("Request {0} is queued. `offboard status {0}` follows it.", request.id)
+        });
+    }
+    let request: Request = wait(&app, request).await?;
+    context.verdict(request.state == State::Done, &request, status::describe_request)
+}
+
+/// Shows what would happen, and has both names typed.
+async fn confirm(app: &App, id: Option<String>) -> Result<[String; 3]> {
+    let id: String = id.map_or_else(|| context::ask("The tenant's id:"), Ok)?.trim().to_owned();
+    let plan: Arc<Plan> = check::fit(app).await?;
+    eprintln!("\n{}\n", plan::describe(&plan::foresee(app, plan.clone(), Some(id.clone())).await?));
+    let tenant = &plan.policy.tenant;
+    let name: String = context::ask(&format!("This cannot be undone. Type the tenant's name ({}):", tenant.name))?;
+    let display_name: String = context::ask(&format!("Type its display name ({}):", tenant.display_name))?;
+    app.db
+        .transaction(move |conn| {
+            match verification::verify(
+                conn,
+                &plan,
+                &Claim { request: None, id: &id, name: &name, display_name: &display_name },
+            )? {
+                Ok(_) => Ok([id, name, display_name]),
+                Err(rejection) => bail!("nothing was queued: {rejection}"),
+            }
+        })
+        .await
+}
+
+async fn wait(app: &App, mut request: Request) -> Result<Request> {
+    let spinner: ProgressBar =
+        ProgressBar::new_spinner().with_style(ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}")?);
+    let id: i64 = request.id;
+    while request.state.is_open() {
+        let progress: String = text::printable(&format!("request {id}: {}", status::progress(&request)));
+        if spinner.is_hidden() && progress != spinner.message() {
+            eprintln!("{progress}");
+        }
+        spinner.set_message(progress);
+        tokio::time::sleep(LOOK_EVERY).await;
+        match app.db.transaction(move |conn| requests::get(conn, id)).await {
+            Err(error) if db::is_transient(&error) => {}
+            latest => request = latest?,
+        }
+    }
+    spinner.finish_and_clear();
+    Ok(request)
+}

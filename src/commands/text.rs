@@ -1,0 +1,76 @@
+//! Results as text for a terminal.
+
+use chrono::{DateTime, Utc};
+use comfy_table::{CellAlignment, Table, presets};
+use itertools::Itertools;
+use serde_json::Value;
+
+use crate::jobs::receipt::{Counts, Receipt};
+
+/// Escapes control characters, so that a tenant's name cannot move the cursor or forge a line.
+pub fn printable(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+pub fn printable_lines(text: &str) -> String {
+    text.lines().map(printable).join("\n")
+}
+
+pub fn time(at: DateTime<Utc>) -> String {
+    at.format("%Y-%m-%d %H:%M UTC").to_string()
+}
+
+/// As "1 row" or "3 rows".
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Columns that hold only numbers are aligned to the right.
+pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let rows: Vec<Vec<String>> = rows.into_iter().map(|row| row.iter().map(|cell| printable(cell)).collect()).collect();
+    let mut table: Table = Table::new();
+    table.load_style(presets::NOTHING).set_header(header).add_rows(&rows);
+    for (at, column) in table.column_iter_mut().enumerate() {
+        column.set_padding((0, 2));
+        if rows.iter().all(|row| row[at] == "-" || row[at].parse::<u64>().is_ok()) {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    table.trim_fmt()
+}
+
+/// A receipt or a forecast, without the tables that it does not touch.
+pub fn receipt(receipt: &Receipt) -> String {
+    let header: Vec<&str> = ["table"].into_iter().chain(Counts::default().named().map(|(name, _)| name)).collect();
+    let cell = |(_, rows): (&str, u64)| if rows == 0 { "-".to_owned() } else { rows.to_string() };
+    let touched = receipt.tables.iter().filter(|(_, counts)| **counts != Counts::default());
+    let rows: Vec<Vec<String>> =
+        touched.map(|(name, counts)| [name.clone()].into_iter().chain(counts.named().map(cell)).collect()).collect();
+
+    let mut notes: Vec<String> = Vec::new();
+    notes.extend(
+        receipt.held.iter().map(|held| format!("held: {} of {}, by {}", count(held.rows, "row"), held.table, held.by)),
+    );
+    if let (Some(first), Some(last)) = (receipt.blocks.first_expiry, receipt.blocks.last_expiry) {
+        let dates: String = [first.date_naive(), last.date_naive()].iter().dedup().join(" to ");
+        notes.push(format!("blocks: {}, expiring {dates}", receipt.blocks.count));
+    }
+    let files: String = receipt.files.iter().filter_map(|(what, value)| file_note(what, value)).join(", ");
+    notes.extend((!files.is_empty()).then(|| format!("files: {files}")));
+    let swept: String =
+        receipt.swept.iter().map(|(table, rows)| format!("{} of {table}", count(*rows, "row"))).join(", ");
+    notes.extend((!swept.is_empty()).then(|| format!("swept: {swept}")));
+
+    let counts: String = if rows.is_empty() { String::new() } else { table(&header, rows) };
+    [counts, printable_lines(&notes.join("\n"))].iter().filter(|part| !part.is_empty()).join("\n\n")
+}
+
+fn file_note(what: &str, value: &Value) -> Option<String> {
+    let what: String = what.replace('_', " ");
+    match value {
+        Value::Number(number) if number.as_u64() != Some(0) => Some(format!("{number} {what}")),
+        Value::Bool(true) => Some(what),
+        Value::Array(items) if !items.is_empty() => Some(format!("{what} {value}")),
+        _ => None,
+    }
+}

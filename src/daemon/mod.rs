@@ -1,0 +1,107 @@
+//! The long-running process: three loops that share nothing but the database and a nudge.
+
+mod cron;
+mod systemd;
+
+use std::future::Future;
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::Notify;
+use tokio::task::JoinSet;
+
+use crate::app::App;
+use crate::db::{self, migrate};
+use crate::jobs::{outbox, split};
+
+/// How long a transaction may take to finish at shutdown. After that it is rolled back, which loses nothing.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(3);
+
+/// Does the requests and the outbox work that are due, until neither has more.
+pub async fn run_once(app: &App) -> Result<()> {
+    loop {
+        outbox::work(app).await?;
+        if !split::round(app).await? {
+            return Ok(());
+        }
+    }
+}
+
+/// Runs until SIGTERM or SIGINT, or until the `offboard` schema is not this binary's.
+pub async fn run(app: App) -> Result<()> {
+    let mut terminate: Signal = signal(SignalKind::terminate())?;
+    let mut interrupt: Signal = signal(SignalKind::interrupt())?;
+    let mut tasks: JoinSet<Result<()>> = JoinSet::new();
+    tasks.spawn(work(app.clone()));
+    tasks.spawn(systemd::keep_alive(app.stop.clone()));
+
+    let outcome: Result<()> = tokio::select! {
+        _ = terminate.recv() => Ok(()),
+        _ = interrupt.recv() => Ok(()),
+        Some(ended) = tasks.join_next() => ended?,
+    };
+    systemd::stopping();
+    app.stop.cancel();
+    let _ = tokio::time::timeout(SHUTDOWN_GRACE, async { while tasks.join_next().await.is_some() {} }).await;
+    tracing::info!("stopped");
+    outcome
+}
+
+async fn work(app: App) -> Result<()> {
+    // An unreachable database is waited for; a wrong schema is not.
+    require_schema(&app).await?;
+    systemd::ready();
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), "ready");
+    cron::first_cleanup(&app).await;
+
+    let poll: Duration = app.settings.worker.poll;
+    let (for_requests, for_outbox): (Notify, Notify) = (Notify::new(), Notify::new());
+    let requests = repeat(&app, "requests", poll, &for_requests, || async {
+        while split::round(&app).await? {
+            for_outbox.notify_one();
+        }
+        Ok(())
+    });
+    let outbox = repeat(&app, "outbox", poll, &for_outbox, || async {
+        outbox::work(&app).await?;
+        for_requests.notify_one();
+        Ok(())
+    });
+    tokio::try_join!(requests, outbox, cron::run(&app)).map(drop)
+}
+
+/// Runs `job` after each `pause` and whenever it is nudged. Its errors are logged when they change.
+async fn repeat<F: Future<Output = Result<()>>>(
+    app: &App,
+    name: &str,
+    pause: Duration,
+    nudge: &Notify,
+    job: impl Fn() -> F,
+) -> Result<()> {
+    let mut last_error: Option<String> = None;
+    while !app.stop.is_cancelled() {
+        require_schema(app).await?;
+        let error: Option<String> = job().await.err().map(|error| db::describe(&error));
+        if error != last_error && !app.stop.is_cancelled() {
+            match &error {
+                Some(error) => tracing::warn!(job = name, error, "failed, and will be tried again"),
+                None => tracing::info!(job = name, "working again"),
+            }
+        }
+        last_error = error;
+        tokio::select! {
+            () = nudge.notified() => {}
+            () = tokio::time::sleep(pause) => {}
+            () = app.stop.cancelled() => {}
+        }
+    }
+    Ok(())
+}
+
+async fn require_schema(app: &App) -> Result<()> {
+    app.db
+        .transaction(migrate::require_current)
+        .await
+        .or_else(|error| if db::is_transient(&error) { Ok(()) } else { Err(error) })
+}

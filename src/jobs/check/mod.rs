@@ -1,0 +1,92 @@
+//! Holds the policy against the schema, the privileges, the data and the stores.
+
+mod data;
+mod privileges;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use diesel::connection::SimpleConnection;
+use diesel::{Connection, PgConnection};
+use itertools::Itertools;
+
+use super::outbox;
+use crate::app::App;
+use crate::catalog::Catalog;
+use crate::db;
+use crate::diagnostic::{Code, Diagnostic, Misfit};
+use crate::plan::{self, Plan, Probe};
+use crate::policy::Policy;
+
+/// Every problem with the policy in `source`, errors first, then by line. With `schema_only`, it
+/// needs nothing but the application's empty tables.
+pub async fn all(app: &App, source: &str, schema_only: bool) -> Result<Vec<Diagnostic>> {
+    let (policy, mut found): (Option<Policy>, Vec<Diagnostic>) = Policy::read(source);
+    if let Some(policy) = policy {
+        if !schema_only {
+            found.extend(outbox::check(&app.settings, &policy));
+            found.extend(outbox::probe(app, &policy).await);
+        }
+        let against_database = move |conn: &mut PgConnection| {
+            let (plan, mut found): (Option<Plan>, Vec<Diagnostic>) = plan::draft(&policy, &Catalog::load(conn)?);
+            if let Some(plan) = plan {
+                found.extend(plan.warnings());
+                found.extend(with_server(conn, &plan, schema_only, &found)?);
+            }
+            Ok(found)
+        };
+        found.extend(app.db.transaction(against_database).await?);
+    }
+    let place =
+        |diagnostic: &Diagnostic| (diagnostic.severity, diagnostic.span.as_ref().map_or(usize::MAX, |span| span.start));
+    Ok(found.into_iter().unique().sorted_by_key(place).collect())
+}
+
+/// The plan, if nothing that `check` calls an error stands against running it. A store that is
+/// down is no such thing: its work waits in the outbox.
+pub async fn fit(app: &App) -> Result<Arc<Plan>> {
+    let plan: Arc<Plan> = app.plan().await?;
+    let mut found: Vec<Diagnostic> = outbox::check(&app.settings, &plan.policy);
+    let for_server: Arc<Plan> = plan.clone();
+    found.extend(app.db.transaction(move |conn| with_server(conn, &for_server, false, &[])).await?);
+    if found.iter().any(Diagnostic::is_error) { Err(Misfit(found).into()) } else { Ok(plan) }
+}
+
+fn with_server(
+    conn: &mut PgConnection,
+    plan: &Plan,
+    schema_only: bool,
+    earlier: &[Diagnostic],
+) -> Result<Vec<Diagnostic>> {
+    let mut found: Vec<Diagnostic> = Vec::new();
+    for probe in plan::probes(plan) {
+        found.extend(compile(conn, &probe)?);
+    }
+    if !schema_only {
+        found.extend(privileges::missing(conn, plan)?);
+        let has = |wanted: &dyn Fn(&Diagnostic) -> bool| {
+            earlier.iter().any(|diagnostic| diagnostic.is_error() && wanted(diagnostic))
+        };
+        let is_readable: bool = found.is_empty() && !has(&|error| error.code == Code::UnknownColumn);
+        found.extend(data::problems(conn, plan, !has(&|_| true), is_readable)?);
+    }
+    Ok(found)
+}
+
+/// PREPARE analyses a statement without running it, and asks for no privilege on its tables.
+fn compile(conn: &mut PgConnection, probe: &Probe) -> Result<Option<Diagnostic>> {
+    let script: String = format!("PREPARE offboard_probe {}; DEALLOCATE offboard_probe", probe.prepared);
+    match conn.transaction(|conn| conn.batch_execute(&script)).map_err(anyhow::Error::from) {
+        Ok(()) => Ok(None),
+        Err(error) if db::is_transient(&error) => Err(error),
+        Err(error) => {
+            // The server's own words, since they can quote nothing but the policy.
+            let message: String = format!("`{}` does not compile, so every split would fail: {error}", probe.key);
+            let help: &str = match probe.key {
+                "system" | "protected" => "write a value of the tenant's key",
+                _ => "write an SQL expression; text goes in single quotes, and a name with capitals in double quotes",
+            };
+            Ok(Some(Diagnostic::error(Code::BadSql, message, help).at(probe.span.clone())))
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! What the database role must be allowed, and must be able to see.
+
+use anyhow::Result;
+use diesel::PgConnection;
+use itertools::Itertools;
+use serde::Deserialize;
+
+use crate::db::query;
+use crate::diagnostic::{Code, Diagnostic};
+use crate::plan::{Plan, Table};
+use crate::policy::Role;
+use crate::sql;
+
+#[derive(Deserialize)]
+struct Rights {
+    usage: bool,
+    select: bool,
+    update: bool,
+    delete: bool,
+    refresh: bool,
+    hides_rows: bool,
+}
+
+#[derive(Deserialize)]
+struct Login {
+    role: String,
+    database: String,
+    temporary: bool,
+}
+
+pub fn missing(conn: &mut PgConnection, plan: &Plan) -> Result<Vec<Diagnostic>> {
+    let login: Login = query("SELECT current_user AS role, current_database() AS database, has_database_privilege(current_database(), 'TEMP') AS temporary")
+        .rows(conn)?
+        .remove(0);
+    let role: String = sql::ident(&login.role);
+    let lacks = |what: String, remedy: String| {
+        Diagnostic::error(
+            Code::MissingPrivilege,
+            format!("the role {role} may not {what}, so every split would fail"),
+            remedy,
+        )
+    };
+    let mut found: Vec<Diagnostic> = Vec::new();
+    if !login.temporary {
+        found.push(lacks(
+            "create temporary tables".to_owned(),
+            format!("GRANT TEMPORARY ON DATABASE {} TO {role};", sql::ident(&login.database)),
+        ));
+    }
+
+    let oids: Vec<i64> = plan.tables.iter().map(|table| table.relation.oid).collect();
+    let rights: Vec<Rights> = query(include_str!("rights.sql")).ints(&oids).rows(conn)?;
+    for (table, rights) in plan.tables.iter().zip(rights).filter(|(table, _)| !table.rules.is_empty()) {
+        let (name, target): (&str, String) = (table.name(), table.relation.sql());
+        let needs: [(&str, bool, bool); 3] = [
+            ("SELECT", is_read(plan, table), rights.select),
+            ("UPDATE", is_written(plan, table), rights.update),
+            ("DELETE", loses_rows(table), rights.delete),
+        ];
+        let absent: String = needs.iter().filter(|(_, needed, has)| *needed && !has).map(|(name, ..)| name).join(", ");
+        let mut problems: Vec<Diagnostic> = Vec::new();
+        if !rights.usage && (is_read(plan, table) || table.has(Role::View)) {
+            let schema: String = sql::ident(&table.relation.schema);
+            found.push(lacks(format!("use the schema {schema}"), format!("GRANT USAGE ON SCHEMA {schema} TO {role};")));
+        }
+        if !absent.is_empty() {
+            problems.push(lacks(format!("{absent} in `{name}`"), format!("GRANT {absent} ON {target} TO {role};")));
+        }
+        if table.has(Role::View) && !rights.refresh {
+            let remedy: String = format!(
+                "make {role} a member of its owner, or from PostgreSQL 17: GRANT MAINTAIN ON {target} TO {role};"
+            );
+            problems.push(lacks(format!("refresh `{name}`"), remedy));
+        }
+        if rights.hides_rows && is_read(plan, table) {
+            let message: String = format!(
+                "row-level security may hide rows of `{name}` from the role {role}, and they would be forgotten"
+            );
+            problems.push(Diagnostic::error(Code::RowSecurity, message, format!("ALTER ROLE {role} BYPASSRLS;")));
+        }
+        found.extend(problems.into_iter().map(|problem| problem.at(table.rules[0].spec.table.span())));
+    }
+    Ok(found)
+}
+
+fn is_left_alone(table: &Table) -> bool {
+    table.rules.iter().all(|rule| matches!(rule.role(), Role::Shared | Role::View))
+}
+
+fn loses_rows(table: &Table) -> bool {
+    table.rules.iter().any(|rule| !matches!(rule.role(), Role::Shared | Role::View | Role::Customer))
+}
+
+/// Locking a row takes UPDATE too.
+fn is_written(plan: &Plan, table: &Table) -> bool {
+    let leads_to_tenant =
+        |link: &usize| plan.tables[plan.links[*link].child].rules.iter().any(|rule| rule.tenant.contains(link));
+    !is_left_alone(table)
+        || table.rules.iter().any(|rule| !rule.detaches.is_empty())
+        || table.incoming.iter().any(leads_to_tenant)
+}
+
+/// A shared table is read if its rows can hold others, or name files.
+fn is_read(plan: &Plan, table: &Table) -> bool {
+    let holds = |link: &usize| !is_left_alone(&plan.tables[plan.links[*link].parent]);
+    is_written(plan, table)
+        || table.outgoing.iter().any(holds)
+        || table.rules.iter().any(|rule| !rule.spec.files.is_empty())
+}

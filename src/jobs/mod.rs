@@ -1,0 +1,17 @@
+//! The work itself. Commands, the HTTP API and the daemon only call into here.
+
+pub mod approval;
+pub mod audit;
+pub mod check;
+pub mod cleanup;
+pub mod departed;
+pub mod executor;
+pub mod forecast;
+pub mod outbox;
+pub mod receipt;
+pub mod replicas;
+pub mod requests;
+pub mod split;
+pub mod tenants;
+pub mod verify;
+pub mod views;

@@ -1,0 +1,57 @@
+//! From `running` to `finishing`: the split itself.
+
+use anyhow::{Context, Result};
+use diesel::prelude::*;
+
+use super::passes::{self, Job};
+use super::{batches, waits_for_hold, waits_for_outbox};
+use crate::db::query;
+use crate::db::schema::decommission_requests::{self as table, dsl};
+use crate::db::schema::departed_tenants;
+use crate::jobs::departed::Scope;
+use crate::jobs::executor::Executor;
+use crate::jobs::outbox;
+use crate::jobs::receipt::Receipt;
+use crate::jobs::requests::{self, Request, State, verification};
+use crate::plan::{Kind, Pass, Plan};
+use crate::settings::Settings;
+
+pub fn split(conn: &mut PgConnection, plan: &Plan, settings: &Settings, request: &Request) -> Result<bool> {
+    if waits_for_hold(conn, request)? || waits_for_outbox(conn, request)? {
+        return Ok(false);
+    }
+    let tenant: &str = request.tenant();
+    let scope: Scope = passes::scope_of(conn, plan, tenant)?;
+    let lock: String = format!("SELECT FROM {} WHERE {} FOR UPDATE", plan.tenant_table().scan(), plan.is_tenant());
+    query(lock).text(tenant).execute(conn).context("cannot lock the tenant's row")?;
+    verification::verify(conn, plan, &request.claim())?.context("the tenant changed after the request started")?;
+
+    let job: Job = Job { plan, settings, scope: &scope, request: Some(request.id) };
+    let pass: Pass = Pass::real(plan, Kind::Split);
+    let mut executor: Executor = job.decide(conn, &pass)?;
+    executor.run(conn, &pass.count_stayed())?;
+    outbox::queue_after_hooks(conn, plan, request.id, tenant)?;
+
+    let (receipt, batches): (Receipt, i32) =
+        if executor.receipt(conn)?.removed() > settings.worker.rows_per_transaction.into() {
+            batches::begin(conn, &job, &pass, &mut executor, request.id)?
+        } else {
+            let receipt: Receipt = job.apply(conn, &mut executor, &pass.apply())?;
+            outbox::queue_containers(conn, plan, job.request, &scope.tenants)?;
+            (receipt, 0)
+        };
+    job.wipe_signatures(conn)?;
+
+    let departure = (departed_tenants::tenant_id.eq(tenant), departed_tenants::request_id.eq(request.id));
+    diesel::insert_into(departed_tenants::table).values(departure).execute(conn)?;
+    requests::amend_receipt(conn, request.id, |total| {
+        total.add_changes(&receipt);
+        total.set_remaining(&receipt);
+    })?;
+    let progress = (dsl::split_at.eq(diesel::dsl::now), dsl::batches_total.eq(batches), dsl::error.eq(None::<String>));
+    diesel::update(table::table.find(request.id))
+        .set((dsl::state.eq(State::Finishing.to_string()), progress))
+        .execute(conn)?;
+    tracing::info!(request = request.id, tenant, rows = receipt.changed(), batches, "split");
+    Ok(true)
+}

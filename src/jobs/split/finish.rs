@@ -1,0 +1,40 @@
+//! From `finishing` to `done`: one try at the sweep, then the views and the outbox.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use diesel::prelude::*;
+
+use super::waits_for_outbox;
+use crate::app::App;
+use crate::db::{self, schema::decommission_requests as table};
+use crate::jobs::cleanup::sweep;
+use crate::jobs::requests::{self, Request, State};
+use crate::jobs::{audit, views};
+use crate::plan::Plan;
+
+pub async fn finish(app: &App, plan: &Arc<Plan>, request: Request) -> Result<bool> {
+    let id: i64 = request.id;
+    if request.swept_at.is_none() {
+        match sweep::after_split(app, plan, &request).await {
+            Err(error) if db::is_transient(&error) => return Err(error),
+            Err(error) => {
+                tracing::warn!(request = id, error = db::describe(&error), "the sweep is left to the cleanup")
+            }
+            Ok(()) => {}
+        }
+        app.db
+            .transaction(move |conn| {
+                Ok(diesel::update(table::table.find(id)).set(table::swept_at.eq(diesel::dsl::now)).execute(conn)?)
+            })
+            .await?;
+        return Ok(true);
+    }
+    views::refresh_stale(app, plan).await?;
+    app.db
+        .transaction(move |conn| {
+            Ok(!waits_for_outbox(conn, &request)?
+                && requests::end(conn, id, State::Finishing, State::Done, None, audit::OFFBOARD)?)
+        })
+        .await
+}

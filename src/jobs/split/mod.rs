@@ -1,0 +1,129 @@
+//! Takes each open request one step further.
+
+mod batches;
+mod commit;
+mod finish;
+pub mod passes;
+mod start;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use diesel::PgConnection;
+
+pub use self::start::cut_sessions;
+use super::requests::{self, Request, State, admission};
+use super::{audit, check, outbox, tenants};
+use crate::app::App;
+use crate::db::{self, SchemaChanged};
+use crate::plan::Plan;
+use crate::settings::Settings;
+
+/// One step for every request that can take one, so that a large tenant keeps no other waiting.
+/// True if anything moved on, and another round may find more to do.
+pub async fn round(app: &App) -> Result<bool> {
+    let settings: Arc<Settings> = app.settings.clone();
+    if !app.db.transaction(move |conn| admission::has_work(conn, &settings.worker)).await? {
+        return Ok(false);
+    }
+    let plan: Arc<Plan> = match check::fit(app).await {
+        Ok(plan) => plan,
+        Err(error) if db::is_transient(&error) => return Err(error),
+        Err(error) => return make_all_wait(app, db::describe(&error)).await.map(|()| false),
+    };
+
+    let for_verifying: Arc<Plan> = plan.clone();
+    let mut moved: bool = app.exclusively(move |conn| admission::verify_new(conn, &for_verifying)).await?;
+    if moved {
+        // The brake should count only the requests that are sound.
+        return Ok(true);
+    }
+    let settings: Arc<Settings> = app.settings.clone();
+    let open: Vec<i64> = app
+        .exclusively(move |conn| {
+            let under_way: Vec<Request> = requests::in_states(conn, &[State::Running, State::Finishing])?;
+            Ok(under_way.iter().map(|request| request.id).chain(admission::admit(conn, &settings.worker)?).collect())
+        })
+        .await?;
+    for id in open.into_iter().take_while(|_| !app.stop.is_cancelled()) {
+        moved |= match step(app, &plan, id).await {
+            Ok(moved) => moved,
+            Err(error) => recover(app, &plan, id, error).await?,
+        };
+    }
+    Ok(moved)
+}
+
+async fn step(app: &App, plan: &Arc<Plan>, id: i64) -> Result<bool> {
+    let request: Request = app.db.transaction(move |conn| requests::get(conn, id)).await?;
+    let work: fn(&mut PgConnection, &Plan, &Settings, &Request) -> Result<bool> = match request.state {
+        State::Pending => start::start,
+        State::Running => commit::split,
+        State::Finishing if request.batches_done < request.batches_total => batches::next,
+        State::Finishing => return finish::finish(app, plan, request).await,
+        _ => return Ok(false),
+    };
+    let (plan, settings): (Arc<Plan>, Arc<Settings>) = (plan.clone(), app.settings.clone());
+    app.exclusively(move |conn| {
+        let now: Request = requests::get(conn, id)?;
+        // Another daemon may have taken this step while the lock was awaited.
+        if (now.state, now.batches_done) == (request.state, request.batches_done) {
+            work(conn, &plan, &settings, &now)
+        } else {
+            Ok(true)
+        }
+    })
+    .await
+}
+
+/// A passing error leaves the request where it is. Any other fails it, unless its split has committed.
+async fn recover(app: &App, plan: &Arc<Plan>, id: i64, error: anyhow::Error) -> Result<bool> {
+    let (plan, why, is_transient): (Arc<Plan>, String, bool) =
+        (plan.clone(), db::describe(&error), db::is_transient(&error));
+    app.exclusively(move |conn| {
+        match plan.catalog.require_current(conn) {
+            Err(error) if error.is::<SchemaChanged>() => return Ok(true),
+            checked => checked?,
+        }
+        let request: Request = requests::get(conn, id)?;
+        if is_transient || !matches!(request.state, State::Pending | State::Running) {
+            return requests::explain(conn, &[id], Some(&format!("{why}; it will be tried again"))).map(|()| false);
+        }
+        if request.state == State::Running {
+            tenants::restore_disabled(conn, &plan, request.tenant(), request.disabled_before.as_deref())?;
+        }
+        requests::end(conn, id, request.state, State::Failed, Some(&why), audit::OFFBOARD)
+    })
+    .await
+}
+
+async fn make_all_wait(app: &App, why: String) -> Result<()> {
+    let settings: Arc<Settings> = app.settings.clone();
+    app.db
+        .transaction(move |conn| {
+            let under_way: Vec<Request> = requests::in_states(conn, &[State::Running, State::Finishing])?;
+            let ids: Vec<i64> =
+                under_way.iter().map(|request| request.id).chain(admission::due(conn, &settings.worker)?).collect();
+            requests::explain(conn, &ids, Some(&why))
+        })
+        .await
+}
+
+/// True, after saying why, if the request's tenant is under a legal hold.
+fn waits_for_hold(conn: &mut PgConnection, request: &Request) -> Result<bool> {
+    let is_held: bool = super::departed::is_held(conn, request.tenant())?;
+    if is_held {
+        requests::explain(conn, &[request.id], Some(admission::HELD))?;
+    }
+    Ok(is_held)
+}
+
+/// True, after passing on its last error, if the request has work in the outbox.
+fn waits_for_outbox(conn: &mut PgConnection, request: &Request) -> Result<bool> {
+    let is_waiting: bool = outbox::outstanding(conn, request.id)? > 0;
+    if is_waiting {
+        let why: Option<String> = outbox::last_error(conn, request.id)?;
+        requests::explain(conn, &[request.id], why.as_deref())?;
+    }
+    Ok(is_waiting)
+}
