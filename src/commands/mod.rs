@@ -5,7 +5,9 @@ mod cancel;
 mod check;
 mod cleanup;
 mod context;
+mod export;
 mod migrate;
+mod outbox;
 mod plan;
 mod request;
 mod retry;
@@ -55,6 +57,8 @@ enum Command {
     Retry(retry::Args),
     Approve(approve::Args),
     Verify(verify::Args),
+    Export(export::Args),
+    Outbox(outbox::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -85,5 +89,7 @@ async fn dispatch(command: Command, context: &Context) -> Result<ExitCode> {
         Command::Retry(args) => retry::run(args, context).await,
         Command::Approve(args) => approve::run(args, context).await,
         Command::Verify(args) => verify::run(args, context).await,
+        Command::Export(args) => export::run(args, context).await,
+        Command::Outbox(args) => outbox::run(args, context).await,
     }
 }

@@ -17,6 +17,7 @@ enum Lock {
     Work = 1,
     Cleanup = 2,
     Migrate = 3,
+    Files = 4,
 }
 
 /// Takes the lock that orders splits, cleanups, restores and holds. From then on, the transaction
@@ -29,6 +30,16 @@ pub fn work(conn: &mut PgConnection, lock_timeout: Duration) -> Result<()> {
         lock_timeout.as_millis().max(1)
     ))?;
     Ok(())
+}
+
+/// Held, by any number at once, from the look at what rows name until the files are deleted.
+pub fn delete_files(conn: &mut PgConnection) -> Result<()> {
+    Ok(conn.batch_execute(&format!("SELECT pg_advisory_xact_lock_shared({NAMESPACE}, {})", Lock::Files as i32))?)
+}
+
+/// Waits for the file deletes that are under way, and keeps new ones out until the transaction ends.
+pub fn wait_for_file_deletes(conn: &mut PgConnection) -> Result<()> {
+    wait_for(conn, Lock::Files)
 }
 
 pub(super) fn migrate(conn: &mut PgConnection) -> Result<()> {

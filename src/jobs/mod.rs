@@ -6,6 +6,7 @@ pub mod check;
 pub mod cleanup;
 pub mod departed;
 pub mod executor;
+pub mod export;
 pub mod forecast;
 pub mod outbox;
 pub mod receipt;

@@ -124,12 +124,12 @@ impl Plan {
     }
 
     /// True for a row that uses none of `links`.
-    pub(super) fn none_set(&self, table: &Table, links: &[LinkId]) -> String {
+    pub fn none_set(&self, table: &Table, links: &[LinkId]) -> String {
         sql::not(&sql::any(self.links_of(links).map(|link| link.is_set(table))))
     }
 
     /// True for a row whose own tenant, as opposed to its parent's, is one of `tenants`.
-    pub(super) fn has_own(&self, table: &Table, rule: &Rule, tenants: Tenants) -> String {
+    pub fn has_own(&self, table: &Table, rule: &Rule, tenants: Tenants) -> String {
         sql::any(self.ways(table, &rule.tenant, tenants, &[]).iter().map(Way::test))
     }
 

@@ -21,7 +21,7 @@ impl Plan {
     }
 
     /// Whether `rule`, or a rule that it follows at any depth, passes `test`.
-    pub(super) fn is_or_follows(&self, table: &Table, rule: &Rule, test: impl Fn(&Rule) -> bool) -> bool {
+    pub fn is_or_follows(&self, table: &Table, rule: &Rule, test: impl Fn(&Rule) -> bool) -> bool {
         let mut open: Vec<&Rule> = vec![rule];
         let mut seen: BTreeSet<(TableId, usize)> = BTreeSet::from([(table.id, rule.index)]);
         while let Some(rule) = open.pop() {

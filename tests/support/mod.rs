@@ -4,6 +4,7 @@
 #![allow(dead_code, unused_imports)]
 
 pub mod clinic;
+pub mod outside;
 mod process;
 mod server;
 mod snapshot;

@@ -1,75 +1,49 @@
-//! What is left to do outside the tables: files, hooks and exports.
+//! Work outside the database: files, hooks and the export.
+//!
+//! It is queued in the transaction that makes it necessary, and done afterwards. A worker holds an item's row lock
+//! while it works, and in the same transaction removes the item, queues what follows from it and adds to the receipt.
+//! Every task can be repeated, so a crash only frees the item for the next worker. A failure is recorded on the item,
+//! which is tried again after a second, doubling to an hour, until it succeeds or an operator dismisses it.
+//!
+//! ```text
+//! block_prefix -> copy -> original        a blocked row's file
+//! survey | delete_prefix -> delete        a deleted row's file
+//! sweep -> stray, close                   a tenant's containers
+//! ```
+//!
+//! Those who queue only insert, so a split never waits for a store.
 
-use anyhow::{Result, bail};
-use diesel::PgConnection;
-use serde::Serialize;
-use serde_json::Value;
+mod archive;
+mod blocked;
+mod check;
+mod claims;
+mod containers;
+mod copy;
+mod delete;
+mod hooks;
+mod item;
+mod mentions;
+mod nightly;
+mod operator;
+mod prefixes;
+mod queue;
+mod receipt;
+mod remains;
+mod restore;
+mod step;
+mod sweep;
+mod worker;
 
-use crate::app::App;
-use crate::diagnostic::Diagnostic;
-use crate::plan::{Plan, Table};
-use crate::policy::Policy;
-use crate::settings::Settings;
-
-#[derive(Debug, Default, Serialize)]
-pub struct Worked {
-    pub failed: u64,
-}
-
-pub struct Remains {
-    pub store: String,
-    pub count: u64,
-    pub reason: Option<String>,
-}
-
-pub fn queue_before_split(_: &mut PgConnection, _: &Plan, _: &Settings, _: i64, _: &str) -> Result<()> {
-    Ok(())
-}
-
-pub fn queue_after_hooks(_: &mut PgConnection, _: &Plan, _: i64, _: &str) -> Result<()> {
-    Ok(())
-}
-
-pub fn queue_files(_: &mut PgConnection, _: &Plan, _: &Settings, _: Option<i64>) -> Result<()> {
-    bail!("files are not supported yet")
-}
-
-pub fn queue_containers(_: &mut PgConnection, _: &Plan, _: Option<i64>, _: &[String]) -> Result<()> {
-    Ok(())
-}
-
-pub fn release_blocks(_: &mut PgConnection) -> Result<()> {
-    Ok(())
-}
-
-pub fn outstanding(_: &mut PgConnection, _: i64) -> Result<i64> {
-    Ok(0)
-}
-
-pub fn last_error(_: &mut PgConnection, _: i64) -> Result<Option<String>> {
-    Ok(None)
-}
-
-pub fn forecast(_: &mut PgConnection, _: &Plan, _: &dyn Fn(&Table) -> String) -> Result<Value> {
-    Ok(Value::Null)
-}
-
-pub fn check(_: &Settings, _: &Policy) -> Vec<Diagnostic> {
-    Vec::new()
-}
-
-pub async fn probe(_: &App, _: &Policy) -> Vec<Diagnostic> {
-    Vec::new()
-}
-
-pub async fn nightly(_: &App) -> Result<()> {
-    Ok(())
-}
-
-pub async fn work(_: &App) -> Result<Worked> {
-    Ok(Worked::default())
-}
-
-pub async fn remaining(_: &App, _: &Plan, _: &str) -> Result<Vec<Remains>> {
-    Ok(Vec::new())
-}
+pub use blocked::{BlockedFile, blocked_files, vaulted_keys};
+pub use check::{check, probe};
+pub use containers::covering_others;
+pub use hooks::{queue_after_hooks, queue_before_split};
+pub use item::Task;
+pub use nightly::{Nightly, nightly};
+pub use operator::{Listed, Summary, dismiss, last_error, list, outstanding, retry, summary};
+pub use queue::{forecast, queue_containers, queue_files, release_blocks};
+pub use receipt::containers_are_gone;
+pub use remains::{Remains, remaining};
+pub use restore::restore_files;
+pub use sweep::unnamed_files;
+pub use worker::{Worked, work};

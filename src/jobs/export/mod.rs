@@ -1,0 +1,66 @@
+//! A tenant's rows and files, as one archive.
+
+mod archive;
+mod files;
+mod rows;
+mod zip;
+
+use std::io::Write;
+
+use anyhow::{Context, Result};
+use diesel::PgConnection;
+use diesel::connection::SimpleConnection;
+use indicatif::ProgressBar;
+use serde_json::{Map, Value};
+
+pub use archive::{Archive, Exported, to_file};
+
+use crate::app::App;
+use crate::db::query;
+use crate::plan::Plan;
+use rows::Selection;
+
+/// Writes the archive of the tenant whose key is `tenant`. `conn` must be in `Db::snapshot`.
+pub fn tenant(
+    conn: &mut PgConnection,
+    app: &App,
+    plan: &Plan,
+    tenant: &str,
+    out: impl Write,
+    progress: &ProgressBar,
+) -> Result<Exported> {
+    conn.batch_execute("SET LOCAL idle_in_transaction_session_timeout = 0")?;
+    let tenants: &[String] = &[tenant.to_owned()];
+    let (selections, tables_left_out): (Vec<Selection>, Vec<Value>) = rows::select(plan);
+    let file_count: u64 = files::gather(conn, app, plan, &selections, tenants)?;
+    if !progress.is_hidden() {
+        let counts = selections.iter().map(|selection| selection.count(conn, tenants));
+        progress.set_length(counts.sum::<Result<u64>>()? + file_count);
+    }
+
+    let mut archive: Archive<_> = Archive::new(out)?;
+    for selection in &selections {
+        let name: &str = selection.table.name();
+        progress.set_message(name.to_owned());
+        let fill = |emit: &mut dyn FnMut(&str) -> Result<()>| {
+            selection.each_row(conn, tenants, |row| emit(row).and_then(|()| advance(app, progress)))
+        };
+        archive.add_table(name, selection.left_out.clone().into(), fill).with_context(|| format!("in table {name}"))?;
+    }
+    progress.set_message("files");
+    files::add(conn, app, &mut archive, || advance(app, progress))?;
+
+    let about: Map<String, Value> = Map::from_iter([
+        ("format".to_owned(), 1.into()),
+        ("tenant_id".to_owned(), tenant.into()),
+        ("taken_at".to_owned(), query("SELECT now()").value(conn)?),
+        ("tables_left_out".to_owned(), tables_left_out.into()),
+    ]);
+    archive.finish(about)
+}
+
+fn advance(app: &App, progress: &ProgressBar) -> Result<()> {
+    anyhow::ensure!(!app.stop.is_cancelled(), "offboard is stopping");
+    progress.inc(1);
+    Ok(())
+}

@@ -1,0 +1,86 @@
+//! Who still has a claim on a file: a visible row, a blocked row that has no copy yet, or other work in the outbox.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use diesel::PgConnection;
+use itertools::Itertools;
+use serde::Deserialize;
+
+use super::item::Task;
+use crate::db::{self, query};
+use crate::plan::{Plan, Table};
+use crate::sql;
+use crate::stores::key;
+
+/// The strongest first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Claim {
+    Row,
+    /// One of the tasks that were asked about has it.
+    Queued,
+    /// A blocked row names it, and got no copy.
+    Uncopied,
+}
+
+/// The tasks that need an original to be there.
+pub const COPIES: &[Task] = &[Task::BlockPrefix, Task::Copy];
+/// The tasks that will see to a file, one way or another.
+pub const ALL_FILE_WORK: &[Task] =
+    &[Task::BlockPrefix, Task::Copy, Task::DeletePrefix, Task::Original, Task::Survey, Task::Delete, Task::Stray];
+
+#[derive(Deserialize)]
+struct Claimed {
+    key: String,
+    is_prefix: bool,
+    claim: Claim,
+}
+
+/// The claim on each of `keys`. It is one statement, so a row that is being blocked is seen either as a row or as a
+/// copy to be made.
+pub fn on(
+    conn: &mut PgConnection,
+    plan: &Plan,
+    store: &str,
+    keys: &[String],
+    tasks: &[Task],
+) -> Result<Vec<Option<Claim>>> {
+    let folders: Vec<String> = keys.iter().flat_map(|key| key::folders(key)).unique().map(str::to_owned).collect();
+    let asked = |key: &str, is_prefix: bool| format!("{key} = ANY (${})", if is_prefix { 2 } else { 1 });
+    let rows: String = named_by_rows(plan, Some(store), &|_| "false".to_owned(), asked);
+    let tasks: Vec<String> = tasks.iter().map(Task::to_string).collect();
+    let statement = query(format!(include_str!("claims.sql"), rows = rows)).texts(keys).texts(&folders);
+    // Rolled back, so that the application's migrations do not wait behind these locks while a store is slow.
+    let found: Vec<Claimed> = db::rehearse(conn, |conn| statement.text(store).texts(&tasks).rows(conn))?;
+    let claims: HashMap<(&str, bool), Claim> =
+        found.iter().map(|row| ((row.key.as_str(), row.is_prefix), row.claim)).into_grouping_map().min();
+    let strongest = |key: &String| {
+        let names = key::folders(key).map(|folder| (folder, true)).chain([(key.as_str(), false)]);
+        names.filter_map(|name| claims.get(&name).copied()).min()
+    };
+    Ok(keys.iter().map(strongest).collect())
+}
+
+/// Selects the store, the key and whether it is a prefix, for each name that passes `wanted` in a row that does not go.
+pub fn named_by_rows(
+    plan: &Plan,
+    store: Option<&str>,
+    goes: &dyn Fn(&Table) -> String,
+    wanted: impl Fn(&str, bool) -> String,
+) -> String {
+    let sources = plan.file_sources().into_iter().filter(|source| store.is_none_or(|store| source.store == store));
+    let selects = sources.map(|source| {
+        let key: String = if source.is_prefix { format!("rtrim({}, '/')", source.key) } else { source.key.clone() };
+        let conditions: [String; 3] =
+            [wanted(&key, source.is_prefix), source.rule.condition.clone(), sql::not(&goes(source.table))];
+        format!(
+            "SELECT {}, {key} COLLATE \"default\", {} FROM {} WHERE {}",
+            sql::literal(source.store),
+            source.is_prefix,
+            source.table.scan(),
+            sql::all(conditions)
+        )
+    });
+    selects.chain(["SELECT '', '', false WHERE false".to_owned()]).join("\nUNION ALL ")
+}

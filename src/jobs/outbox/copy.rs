@@ -1,0 +1,92 @@
+//! Copies blocked rows' files to the vault. The originals go in a later transaction, once the copies are on record.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+use diesel::PgConnection;
+use itertools::Itertools;
+use uuid::Uuid;
+
+use super::claims::{self, Claim};
+use super::item::{Address, Files, Task};
+use super::step::Step;
+use crate::db::query;
+use crate::stores::{Store, Transfer, key};
+
+const LOCAL_SLICE: usize = 2000;
+const REMOTE_SLICE: usize = 64;
+
+pub fn copy_key(name: &str) -> String {
+    format!("{}/{name}", key::VAULT)
+}
+
+pub fn copy(step: &mut Step) -> Result<()> {
+    let (address, files): (&Address, &Files) = (step.address, step.files);
+    // A block may have been purged or restored since, and then needs no copy.
+    let ended: HashSet<i64> = ended_blocks(step.conn, &files.blocks)?;
+    let (needless, wanted): (Vec<usize>, Vec<usize>) =
+        step.positions().into_iter().partition(|&at| ended.contains(&files.blocks[at]));
+    let wanted: Vec<usize> = step.keep_valid(wanted, key::check_foreign);
+    let (from, to): (&Store, &Store) = (step.store(&address.target)?, step.store(address.vault())?);
+    let claims: Vec<Option<Claim>> = claims::on(step.conn, step.plan()?, &address.target, &files.keys, &[])?;
+    let is_visible = |at: usize| claims[at] == Some(Claim::Row);
+
+    let size: usize = if from.is_local() && to.is_local() { LOCAL_SLICE } else { REMOTE_SLICE };
+    let transfer = |&at: &usize| Transfer {
+        from: files.keys[at].clone(),
+        to: copy_key(&files.copies[at]),
+        may_link: !is_visible(at),
+    };
+    let done: Vec<(usize, bool)> = step.in_slices(&[from, to], &wanted, size, |_, slice| {
+        Ok(from.copy_to(to, &slice.iter().map(transfer).collect::<Vec<Transfer>>()))
+    })?;
+    let [copied, missing]: [Vec<usize>; 2] =
+        [true, false].map(|found| done.iter().filter(|(_, was)| *was == found).map(|(at, _)| *at).collect());
+
+    step.tally.count("blocked", copied.len());
+    step.tally.count("missing", missing.len());
+    step.tally.count("kept", copied.iter().filter(|&&at| is_visible(at)).unique_by(|&&at| &files.keys[at]).count());
+    mark_uncopied(step.conn, &files.at(&missing))?;
+    // Those that a row names too: whoever deletes that row meanwhile leaves the file to this copy.
+    let originals = copied.iter().chain(&needless).map(|&at| files.keys[at].clone()).dedup();
+    step.then(Task::Original, &Files::of(originals.collect()))
+}
+
+fn ended_blocks(conn: &mut PgConnection, blocks: &[i64]) -> Result<HashSet<i64>> {
+    let ended: &str =
+        "SELECT id FROM unnest($1) wanted (id) WHERE NOT EXISTS (SELECT FROM offboard.blocks b WHERE b.id = wanted.id)";
+    let blocks: Vec<i64> = blocks.iter().copied().unique().collect();
+    Ok(query(ended).ints(&blocks).column::<i64>(conn)?.into_iter().collect())
+}
+
+/// Records that these copies will not be made.
+pub fn mark_uncopied(conn: &mut PgConnection, files: &Files) -> Result<()> {
+    if files.keys.is_empty() {
+        return Ok(());
+    }
+    query(
+        "UPDATE offboard.blocked_files f SET uncopied = true FROM unnest($1, $2::uuid[]) given (block_id, copy)
+         WHERE f.block_id = given.block_id AND f.copy = given.copy",
+    )
+    .ints(&files.blocks)
+    .texts(&files.copies)
+    .execute(conn)?;
+    Ok(())
+}
+
+/// Adds files to the blocks that `files` gives for them, and queues their copies.
+pub fn block(conn: &mut PgConnection, address: &Address, mut files: Files) -> Result<()> {
+    files.copies = files.keys.iter().map(|_| Uuid::new_v4().to_string()).collect();
+    query(
+        "INSERT INTO offboard.blocked_files (block_id, tenant_id, store, key, vault, copy)
+         SELECT block_id, $1, $2, key, $3, copy FROM unnest($4, $5, $6::uuid[]) given (block_id, key, copy)",
+    )
+    .text(address.tenant_id.as_str())
+    .text(address.target.as_str())
+    .text(address.vault())
+    .ints(&files.blocks)
+    .texts(&files.keys)
+    .texts(&files.copies)
+    .execute(conn)?;
+    address.with(Task::Copy).queue(conn, &files)
+}

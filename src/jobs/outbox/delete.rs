@@ -1,0 +1,119 @@
+//! Deletes files. Nothing else in the outbox does.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+
+use super::claims::{self, COPIES, Claim};
+use super::containers::containers_of;
+use super::item::{Address, Files, KEYS_PER_ITEM, Task};
+use super::step::Step;
+use crate::db::{locks, query};
+use crate::stores::{Deleted, Fault, Store, key};
+
+const REMOTE_SLICE: usize = 1000;
+const LOCKED: &str = "the file is gone from its key, but object lock keeps a version; it is deleted when the lock ends";
+
+fn slice_for(store: &Store) -> usize {
+    if store.is_local() { KEYS_PER_ITEM } else { REMOTE_SLICE }
+}
+
+pub fn survey(step: &mut Step) -> Result<()> {
+    let files: &Files = step.files;
+    let store: &Store = step.store(&step.address.target)?;
+    // A bad key is refused later, and only if no row keeps it.
+    let (valid, mut next): (Vec<usize>, Vec<usize>) =
+        step.positions().into_iter().partition(|&at| key::check_foreign(&files.keys[at]).is_ok());
+    let sizes: Vec<(usize, Option<u64>)> =
+        step.in_slices(&[store], &valid, slice_for(store), |_, slice| Ok(store.sizes(&files.keys_at(slice))))?;
+    let missing = sizes.iter().filter(|(_, size)| size.is_none()).map(|(at, _)| files.keys[*at].clone());
+    // A missing file is deleted all the same, since it may have older versions.
+    next.extend(sizes.iter().map(|(at, _)| at));
+    step.then(Task::Delete, &Files { missing: missing.collect(), ..files.at(&next) })
+}
+
+/// Deletes the files on which nothing has a claim.
+pub fn delete(step: &mut Step) -> Result<()> {
+    let (address, files): (&Address, &Files) = (step.address, step.files);
+    let store: &Store = step.store(&address.target)?;
+    locks::delete_files(step.conn)?;
+    let is_live: bool = address.task != Task::Original && !step.is_departed()?;
+    let in_use: Vec<String> = containers_of(&step.plan()?.policy, &address.tenant_id)
+        .filter(|place| is_live && place.store == address.target)
+        .map(|place| place.prefix)
+        .collect();
+    let claims: Vec<Option<Claim>> = claims::on(step.conn, step.plan()?, &address.target, &files.keys, COPIES)?;
+    let (free, kept): (Vec<usize>, Vec<usize>) = step.positions().into_iter().partition(|&at| {
+        let key: &str = &files.keys[at];
+        claims[at].is_none() && !store.is_marker(key) && !in_use.iter().any(|prefix| key::is_under(key, prefix))
+    });
+    match address.task {
+        Task::Delete => {
+            step.tally.count("kept", kept.len());
+            let free: Vec<usize> = step.keep_valid(free, key::check_foreign);
+            remove(step, store, &free, Some("deleted"))
+        }
+        // The store itself listed these, so it can name them, however odd they are.
+        Task::Stray => remove(step, store, &free, Some("swept")),
+        // The copy has counted these, and has reported the bad ones.
+        _ => {
+            let valid = free.into_iter().filter(|&at| key::check_foreign(&files.keys[at]).is_ok());
+            remove(step, store, &valid.collect::<Vec<usize>>(), None)
+        }
+    }
+}
+
+/// Deletes offboard's own files.
+pub fn purge(step: &mut Step) -> Result<()> {
+    let store: &Store = step.store(&step.address.target)?;
+    let ready: Vec<usize> = without_unfinished_copies(step, &step.files.keys)?;
+    remove(step, store, &ready, None)
+}
+
+/// The positions of the `copies` that no worker may still be writing. The others fail, and so are tried again.
+pub fn without_unfinished_copies(step: &mut Step, copies: &[String]) -> Result<Vec<usize>> {
+    let unfinished: Vec<String> = query(
+        "SELECT $2 || '/' || copy FROM offboard.outbox, unnest(copies) copy
+         WHERE task = 'copy' AND $2 || '/' || copy = ANY ($1)",
+    )
+    .texts(copies)
+    .text(key::VAULT)
+    .column(step.conn)?;
+    let unfinished: HashSet<String> = unfinished.into_iter().collect();
+    let (waiting, ready): (Vec<usize>, Vec<usize>) =
+        (0..copies.len()).partition(|&at| unfinished.contains(&copies[at]));
+    waiting
+        .into_iter()
+        .for_each(|at| step.fail(at, Fault("it waits for the file's copy, which is still queued".into())));
+    Ok(ready)
+}
+
+fn remove(step: &mut Step, store: &Store, positions: &[usize], counted_as: Option<&str>) -> Result<()> {
+    let (address, files): (&Address, &Files) = (step.address, step.files);
+    let missing: HashSet<&String> = files.missing.iter().collect();
+    let done: Vec<(usize, Deleted)> =
+        step.in_slices(&[store], positions, slice_for(store), |_, slice| Ok(store.delete(&files.keys_at(slice))))?;
+    let mut locked: Vec<usize> = Vec::new();
+    for (at, outcome) in done {
+        let name: Option<&str> = match outcome {
+            Deleted::Locked if address.request_id.is_none() => {
+                step.fail(at, Fault(LOCKED.into()));
+                None
+            }
+            Deleted::Locked => {
+                locked.push(at);
+                step.tally.note_kept_copies(&store.name, "object lock");
+                Some("retained")
+            }
+            _ if missing.contains(&files.keys[at]) => Some("missing"),
+            Deleted::Retained(setting) => {
+                step.tally.note_kept_copies(&store.name, &setting);
+                Some("retained")
+            }
+            Deleted::Gone => counted_as,
+        };
+        name.into_iter().for_each(|name| step.tally.count(name, 1));
+    }
+    // A lock can last for years, so the request does not wait for it. Its receipt says so.
+    Address { request_id: None, ..address.clone() }.queue(step.conn, &files.at(&locked))
+}

@@ -1,0 +1,9 @@
+-- Queues the deletion of each archive that has expired, is not being written, and is under no legal hold.
+WITH expired AS (
+    DELETE FROM offboard.exports e
+    WHERE expires_at <= now()
+      AND tenant_id NOT IN (SELECT tenant_id FROM offboard.held_tenants)
+      AND NOT EXISTS (SELECT FROM offboard.outbox o WHERE o.task = 'export' AND o.request_id = e.request_id)
+    RETURNING *
+)
+INSERT INTO offboard.outbox (task, tenant_id, target, keys) SELECT 'purge', tenant_id, store, ARRAY[key] FROM expired

@@ -1,0 +1,108 @@
+//! The outbox's part in each cleanup. It reads the stores, and writes a row only where there is work.
+
+use std::collections::BTreeSet;
+use std::mem;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use diesel::PgConnection;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::claims::{self, ALL_FILE_WORK, Claim};
+use super::containers::{self, containers_of};
+use super::item::KEYS_PER_ITEM;
+use super::queue;
+use super::sweep::Grace;
+use crate::app::App;
+use crate::db::query;
+use crate::jobs::departed;
+use crate::plan::Plan;
+use crate::stores::Store;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Nightly {
+    pub exports_expired: u64,
+    pub tenants_to_sweep: usize,
+}
+
+#[derive(Deserialize)]
+struct Departed {
+    tenant_id: String,
+    #[serde(flatten)]
+    grace: Grace,
+    /// The cleanup is about to delete files of theirs, which may leave a container empty.
+    has_deletes: bool,
+}
+
+/// Queues the expired archives, and a sweep for each departed tenant whose containers need one.
+pub async fn nightly(app: &App) -> Result<Nightly> {
+    let (plan, shared): (Arc<Plan>, App) = (app.plan().await?, app.clone());
+    app.db
+        .transaction(move |conn| {
+            let due: Vec<String> = tenants_to_sweep(conn, &shared, &plan)?;
+            queue::queue_containers(conn, &plan, None, &due)?;
+            // A prefix can be listed just as its block is purged.
+            queue::release(conn, "NOT EXISTS (SELECT FROM offboard.blocks b WHERE b.id = f.block_id)")?;
+            let exports_expired: u64 = query(include_str!("expire_exports.sql")).execute(conn)?;
+            Ok(Nightly { exports_expired, tenants_to_sweep: due.len() })
+        })
+        .await
+}
+
+fn tenants_to_sweep(conn: &mut PgConnection, app: &App, plan: &Plan) -> Result<Vec<String>> {
+    let stores = plan.policy.tenant.containers.iter().map(|container| &container.get_ref().store).unique();
+    let stores: Vec<&Store> = stores.map(|name| app.stores.get(name)).try_collect()?;
+    if stores.is_empty() {
+        return Ok(Vec::new());
+    }
+    query("SET LOCAL idle_in_transaction_session_timeout = 0").execute(conn)?;
+    let tenants: Vec<Departed> = query(format!(include_str!("sweepable.sql"), grace = Grace::COLUMNS)).rows(conn)?;
+    let mut due: BTreeSet<&str> = tenants.iter().filter(|t| t.has_deletes).map(|t| t.tenant_id.as_str()).collect();
+    for store in stores.into_iter().filter(|_| !tenants.is_empty()) {
+        let named = |error: anyhow::Error| error.context(format!("cannot look through store `{}`", store.name));
+        look_through(conn, app, plan, store, &tenants, &mut due).map_err(named)?;
+    }
+    let departed =
+        due.into_iter().map(|tenant| Ok(departed::is_departed(conn, plan, tenant)?.then(|| tenant.to_owned())));
+    departed.flatten_ok().collect()
+}
+
+/// Many tenants' files share each look at the rows, so that a thousand tenants do not cost a thousand scans.
+fn look_through<'t>(
+    conn: &mut PgConnection,
+    app: &App,
+    plan: &Plan,
+    store: &Store,
+    tenants: &'t [Departed],
+    due: &mut BTreeSet<&'t str>,
+) -> Result<()> {
+    store.confirm()?;
+    let mut batch: Vec<(&str, String)> = Vec::new();
+    let mut examine = |batch: Vec<(&'t str, String)>, due: &mut BTreeSet<&'t str>| -> Result<()> {
+        let (owners, keys): (Vec<&str>, Vec<String>) = batch.into_iter().unzip();
+        let claims = owners.into_iter().zip(claims::on(conn, plan, &store.name, &keys, ALL_FILE_WORK)?);
+        due.extend(claims.filter(|(_, claim)| matches!(claim, None | Some(Claim::Uncopied))).map(|(owner, _)| owner));
+        Ok(())
+    };
+    for Departed { tenant_id, grace, .. } in tenants {
+        let places = containers_of(&plan.policy, tenant_id).filter(|place| place.store == store.name);
+        for place in places.filter(|place| containers::is_plain(&place.prefix, tenant_id)) {
+            ensure!(!app.stop.is_cancelled(), "offboard is stopping");
+            let mut is_empty: bool = true;
+            let exists: Result<bool> = store.list(&place.prefix, &mut |file| {
+                is_empty = false;
+                if !grace.covers(&file) {
+                    batch.push((tenant_id, file.key));
+                }
+                if batch.len() >= KEYS_PER_ITEM { examine(mem::take(&mut batch), due) } else { Ok(()) }
+            });
+            // The sweep meets the same error, and keeps it in sight without holding up the other tenants.
+            let can_go: bool = is_empty && (place.is_bucket || store.is_local());
+            if exists.map_or(true, |exists| exists && can_go) {
+                due.insert(tenant_id);
+            }
+        }
+    }
+    if batch.is_empty() { Ok(()) } else { examine(batch, due) }
+}

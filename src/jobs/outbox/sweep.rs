@@ -1,0 +1,171 @@
+//! Deletes what no row names from a departed tenant's containers, and then the containers.
+
+use std::mem;
+
+use anyhow::{Context, Result, ensure};
+use chrono::{DateTime, Utc};
+use diesel::PgConnection;
+use diesel::connection::SimpleConnection;
+use itertools::Itertools;
+
+use super::claims::{self, ALL_FILE_WORK, Claim};
+use super::containers::{self, Place, containers_of};
+use super::item::{Address, Files, KEYS_PER_ITEM, Task};
+use super::mentions;
+use super::step::Step;
+use crate::db::query;
+use crate::plan::Plan;
+use crate::stores::{Entry, Store, Stores};
+
+/// A file written after the split may belong to a row that is not there yet.
+#[derive(Clone, Copy, serde::Deserialize)]
+pub struct Grace {
+    split_at: DateTime<Utc>,
+    a_day_ago: DateTime<Utc>,
+}
+
+impl Grace {
+    /// For a row of `offboard.departed_tenants`.
+    pub const COLUMNS: &str = "departed_at AS split_at, now() - interval '1 day' AS a_day_ago";
+
+    pub fn of(conn: &mut PgConnection, tenant: &str) -> Result<Option<Grace>> {
+        let select: String = format!("SELECT {} FROM offboard.departed_tenants WHERE tenant_id = $1", Grace::COLUMNS);
+        Ok(query(select).text(tenant).rows(conn)?.pop())
+    }
+
+    pub fn covers(self, file: &Entry) -> bool {
+        file.modified > self.split_at.max(self.a_day_ago)
+    }
+}
+
+/// Lists `prefix` a batch at a time, each file with the claim on it. False if it is in a bucket that does not exist.
+pub fn survey(
+    conn: &mut PgConnection,
+    plan: &Plan,
+    store: &Store,
+    prefix: &str,
+    mut visit: impl FnMut(&mut PgConnection, Vec<(Entry, Option<Claim>)>) -> Result<()>,
+) -> Result<bool> {
+    let mut batch: Vec<Entry> = Vec::new();
+    let mut hand_on = |files: Vec<Entry>| {
+        let keys: Vec<String> = files.iter().map(|file| file.key.clone()).collect();
+        let claims: Vec<Option<Claim>> = claims::on(conn, plan, &store.name, &keys, ALL_FILE_WORK)?;
+        visit(conn, files.into_iter().zip(claims).collect())
+    };
+    let exists: bool = store.list(prefix, &mut |file| {
+        batch.push(file);
+        if batch.len() >= KEYS_PER_ITEM { hand_on(mem::take(&mut batch)) } else { Ok(()) }
+    })?;
+    if !batch.is_empty() {
+        hand_on(batch)?;
+    }
+    Ok(exists)
+}
+
+/// Hands over, by store, the keys of the files in the tenant's containers on which nothing has a claim.
+pub fn unnamed_files(
+    conn: &mut PgConnection,
+    stores: &Stores,
+    plan: &Plan,
+    tenant: &str,
+    visit: impl Fn(&mut PgConnection, &str, Vec<String>) -> Result<()>,
+) -> Result<()> {
+    for place in containers_of(&plan.policy, tenant) {
+        if containers::is_own(conn, plan, &place, tenant)? {
+            let store: &Store = stores.get(place.store)?;
+            store.confirm().with_context(|| format!("cannot use store `{}`", store.name))?;
+            survey(conn, plan, store, &place.prefix, |conn, files| {
+                let unnamed = files.into_iter().filter(|(_, claim)| claim.is_none());
+                visit(conn, place.store, unnamed.map(|(file, _)| file.key).collect())
+            })?;
+        }
+    }
+    Ok(())
+}
+
+/// The item's containers that today's policy still has, or none if the tenant is live again.
+fn places<'a>(step: &mut Step<'a>) -> Result<Vec<Place<'a>>> {
+    let (address, plan): (&Address, &Plan) = (step.address, step.plan()?);
+    if !step.is_departed()? {
+        return Ok(Vec::new());
+    }
+    let places: Vec<Place> = containers_of(&plan.policy, &address.tenant_id)
+        .filter(|place| place.store == address.target && step.files.keys.contains(&place.prefix))
+        .collect();
+    for place in &places {
+        ensure!(
+            containers::is_own(step.conn, plan, place, &address.tenant_id)?,
+            "with this tenant's key the container is not a folder of its own, or overlaps another tenant's, \
+             so nothing in it was touched; clear it by hand, and dismiss this"
+        );
+    }
+    Ok(places)
+}
+
+pub fn sweep(step: &mut Step) -> Result<()> {
+    let (address, plan, app) = (step.address, step.plan()?, step.app);
+    let places: Vec<Place> = places(step)?;
+    let Some(grace) = Grace::of(step.conn, &address.tenant_id)?.filter(|_| !places.is_empty()) else { return Ok(()) };
+    let store: &Store = step.store(&address.target)?;
+    // A file that other work deleted between the listing and the look at its claims would be counted twice.
+    query("SELECT FROM offboard.outbox WHERE tenant_id = $1 AND task BETWEEN 'block_prefix' AND 'delete' FOR SHARE")
+        .text(address.tenant_id.as_str())
+        .execute(step.conn)?;
+
+    step.conn.batch_execute("CREATE TEMP TABLE ob_strays (key text NOT NULL) ON COMMIT DROP")?;
+    let mut late: usize = 0;
+    for place in &places {
+        let exists: bool = survey(step.conn, plan, store, &place.prefix, |conn, files| {
+            ensure!(!app.stop.is_cancelled(), "stopping");
+            let (mut strays, mut found_again): (Vec<String>, Vec<String>) = Default::default();
+            for (file, claim) in files {
+                match claim {
+                    Some(Claim::Uncopied) => found_again.push(file.key),
+                    Some(_) => {}
+                    None if grace.covers(&file) => late += 1,
+                    None => strays.push(file.key),
+                }
+            }
+            query("INSERT INTO pg_temp.ob_strays SELECT unnest($1)").texts(&strays).execute(conn)?;
+            let copy_after_all = query(include_str!("copy_after_all.sql")).int(address.request_id);
+            copy_after_all.text(address.target.as_str()).texts(&found_again).execute(conn).map(drop)
+        })?;
+        step.tally.count("containers_missing", usize::from(!exists));
+        mentions::protect(step.conn, plan, &app.settings, address, place)?;
+        query(include_str!("queue_strays.sql"))
+            .int(address.request_id)
+            .text(address.tenant_id.as_str())
+            .text(address.target.as_str())
+            .int(KEYS_PER_ITEM as i64)
+            .execute(step.conn)?;
+    }
+    step.tally.count("left_for_a_day", late);
+    step.then(Task::Close, &Files::of(places.into_iter().map(|place| place.prefix).unique().collect()))
+}
+
+pub fn close(step: &mut Step) -> Result<()> {
+    let places: Vec<Place> = places(step)?;
+    let mut all_gone: bool = !places.is_empty();
+    for place in places {
+        let store: &Store = step.store(place.store)?;
+        let keeps: Option<String> = store.keeps_copies(&place.prefix)?;
+        store.prune(&place.prefix)?;
+        let is_empty: bool = is_empty(store, &place.prefix)?;
+        if is_empty && place.is_bucket {
+            store.remove_bucket(&place.prefix)?;
+        }
+        keeps.iter().for_each(|setting| step.tally.note_kept_copies(&store.name, setting));
+        all_gone &= is_empty && keeps.is_none();
+    }
+    step.tally.note_containers(all_gone);
+    Ok(())
+}
+
+fn is_empty(store: &Store, prefix: &str) -> Result<bool> {
+    let mut has_a_file: bool = false;
+    let listed: Result<bool> = store.list(prefix, &mut |_| {
+        has_a_file = true;
+        anyhow::bail!("one is enough")
+    });
+    if has_a_file { Ok(false) } else { listed.map(|_| true) }
+}

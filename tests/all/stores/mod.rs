@@ -1,0 +1,5 @@
+//! Files on a real MinIO and a real Azurite. Each test has its own server, on loopback, with made-up credentials.
+
+mod both;
+mod s3;
+mod server;

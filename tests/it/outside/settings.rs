@@ -1,0 +1,83 @@
+//! What `check` says of stores, containers and hooks. Every endpoint here is a closed port on loopback.
+
+use crate::support::outside::{SCHEMA, policy};
+use crate::support::{World, free_port};
+
+#[test]
+fn a_misspelt_store_option_or_url_is_refused_by_name() {
+    for (store, words) in [
+        ("url = 's3://b', acess_key_id = 'hidden-value'", "did you mean `access_key_id`?"),
+        ("url = 'az://c', acount_key = 'hidden-value'", "did you mean `account_key`?"),
+        ("url = 'gs://b', service_acount = 'hidden-value'", "did you mean `service_account`?"),
+        ("url = 'file:store', region = 'hidden-value'", "unknown option `region`"),
+        ("url = 'ftp://hidden-value'", "url must look like"),
+        ("url = 's3://key:hidden-value@bucket'", "url must look like"),
+    ] {
+        let w = World::orgs();
+        w.configure(&format!("stores.default = {{ {store} }}"));
+        w.run(&["check"]).exits(1).says("stores.default").says(words).never_says("hidden-value");
+    }
+}
+
+#[test]
+fn a_store_that_is_not_set_up_or_not_there_fails_the_check() {
+    let w = World::new(SCHEMA, &policy("[]", "[{ key = 'file', store = 'defualt' }]"));
+    w.run(&["check"]).exits(1).says("the store `defualt` is not set up").says("did you mean `default`?");
+
+    w.configure("stores.defualt.url = 'file:nowhere'");
+    w.run(&["check"]).exits(1).says("cannot open the folder");
+
+    let closed = format!("http://127.0.0.1:{}", free_port().unwrap());
+    w.configure(&format!(
+        "stores.defualt = {{ url = 's3://b', endpoint = '{closed}', access_key_id = 'a', secret_access_key = 'b' }}"
+    ));
+    w.run(&["check"]).exits(1).says("cannot use store `defualt`").says("refused");
+}
+
+#[test]
+fn two_stores_that_share_files_are_refused() {
+    let w = World::new(SCHEMA, &policy("[]", "['file', { key = 'extra', store = 'inner' }]"));
+    w.put_file("inner/a");
+    w.configure("stores.inner.url = 'file:store/inner'");
+    w.run(&["check"]).exits(1).says("overlap");
+}
+
+#[test]
+fn a_template_that_is_not_one_tenant_s_folder_is_refused() {
+    let w = World::orgs();
+    for container in [
+        "''",
+        "'/'",
+        "'tenants'",
+        "'t/{name}/{id}'",
+        "'t/{id}/..'",
+        "'/{id}'",
+        "'offboard-vault/{id}'",
+        "{ bucket = 'a/{id}' }",
+    ] {
+        w.set_policy(&policy(&format!("[{container}]"), "['file']"));
+        w.run(&["check"]).exits(1).says("container");
+    }
+    w.set_policy(&policy("['t/{id}/']", "['file']"));
+    w.run(&["check"]).ok();
+}
+
+#[test]
+fn a_key_that_would_change_when_its_row_moves_is_refused() {
+    let w = World::clinic();
+    w.edit_policy("[\"photo_key\"]", "[{ key = \"'clinics/' || clinic_id || '/' || photo_key\" }]");
+    w.run(&["check"]).exits(1).says("built from `clinic_id`");
+}
+
+#[test]
+fn a_hook_needs_its_settings_and_a_real_secret() {
+    let w = World::orgs();
+    w.set_policy(&format!("{}\n[[hook]]\nname = 'billing'\nwhen = 'after'", w.read("policy.toml")));
+    w.run(&["check"]).exits(1).says("the hook `billing` is not set up");
+
+    w.configure("hooks.billing = { url = 'http://127.0.0.1:9/', secret_file = 'secret' }");
+    w.write("secret", "not base64!\n");
+    w.run(&["check"]).exits(1).says("secret must be whsec_").never_says("not base64!");
+    w.write("secret", &format!("{}\n", super::receiver::SECRET));
+    w.run(&["check"]).ok();
+}
