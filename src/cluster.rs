@@ -3,6 +3,7 @@
 //! It listens on loopback alone, behind a random password. A watcher process removes it when this
 //! process ends, however that happens.
 
+use std::ffi::OsString;
 use std::fs::{self, Permissions};
 use std::io::Write;
 use std::net::{Ipv4Addr, TcpListener};
@@ -203,7 +204,10 @@ pub fn server_binaries() -> Result<PathBuf> {
         ["/usr/lib/postgresql/", "/opt/homebrew/opt/postgresql@", "/usr/local/opt/postgresql@", "/usr/pgsql-"]
             .map(|prefix| PathBuf::from(format!("{prefix}{version}/bin")))
     });
-    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).chain(packaged).find(has_server).context(
+    // PATH may hold links to some of the programs, and the real folder has them all.
+    let behind_links = |folder: PathBuf| Some(folder.join("initdb").canonicalize().ok()?.parent()?.to_owned());
+    let path: OsString = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&path).chain(packaged).filter_map(behind_links).find(has_server).context(
         "PostgreSQL's server programs are not installed; run `apt install postgresql` or \
          `brew install postgresql@18`, or set OFFBOARD_PG_BIN to the folder that holds initdb",
     )
