@@ -6,6 +6,7 @@ pub mod cluster;
 pub mod commands;
 pub mod daemon;
 pub mod db;
+pub mod demo;
 pub mod diagnostic;
 pub mod duration;
 pub mod hooks;

@@ -4,8 +4,11 @@ mod approve;
 mod cancel;
 mod check;
 mod cleanup;
+mod completions;
 mod context;
+mod demo;
 mod export;
+mod manual;
 mod migrate;
 mod outbox;
 mod plan;
@@ -20,7 +23,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tokio::runtime::Runtime;
 
 use self::context::Context;
@@ -46,6 +49,7 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Demo(demo::Args),
     Check(check::Args),
     Migrate(migrate::Args),
     Plan(plan::Args),
@@ -59,6 +63,8 @@ enum Command {
     Verify(verify::Args),
     Export(export::Args),
     Outbox(outbox::Args),
+    Completions(completions::Args),
+    Manual(manual::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -78,6 +84,7 @@ pub fn main() -> ExitCode {
 
 async fn dispatch(command: Command, context: &Context) -> Result<ExitCode> {
     match command {
+        Command::Demo(args) => demo::run(args, context).await,
         Command::Check(args) => check::run(args, context).await,
         Command::Migrate(args) => migrate::run(args, context).await,
         Command::Plan(args) => plan::run(args, context).await,
@@ -91,5 +98,7 @@ async fn dispatch(command: Command, context: &Context) -> Result<ExitCode> {
         Command::Verify(args) => verify::run(args, context).await,
         Command::Export(args) => export::run(args, context).await,
         Command::Outbox(args) => outbox::run(args, context).await,
+        Command::Completions(args) => completions::run(args, Cli::command()),
+        Command::Manual(args) => manual::run(args, Cli::command()),
     }
 }

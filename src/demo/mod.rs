@@ -1,0 +1,97 @@
+//! The story of `examples/clinic` on a throwaway database.
+//!
+//! This binary's own daemon and cleanup do the work, and the story is read back from the rows and files.
+
+mod screen;
+mod stage;
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail, ensure};
+use diesel::PgConnection;
+use diesel::connection::SimpleConnection;
+use serde::{Deserialize, Serialize};
+
+use crate::db::query;
+use stage::{Daemon, Stage};
+
+const REQUEST: &str = "INSERT INTO offboard.decommission_requests (tenant_id, tenant_name, display_name)
+VALUES ('10000000-0000-0000-0000-000000000001', 'north', 'North Clinic')";
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+#[derive(Serialize)]
+pub struct Story {
+    split: Vec<Line>,
+    cleanup: Vec<Line>,
+    neighbour: Neighbour,
+    kept: Option<Kept>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Line {
+    fate: String,
+    what: String,
+    detail: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Neighbour {
+    rows: u32,
+    unchanged: u32,
+}
+
+/// How to reach a demo that was left running.
+#[derive(Serialize)]
+struct Kept {
+    database_url: String,
+    config: String,
+    remove: String,
+}
+
+pub fn run(keep: bool) -> Result<Story> {
+    let stage: Stage = Stage::build()?;
+    let conn: &mut PgConnection = &mut stage.connect()?;
+    conn.batch_execute(include_str!("before.sql"))?;
+    let files_before: stage::Files = stage.files();
+
+    let daemon: Daemon = stage.start_daemon()?;
+    conn.batch_execute(REQUEST)?;
+    let outcome: Result<()> = wait_until_done(conn);
+    daemon.stop()?;
+    outcome?;
+    let mut split: Vec<Line> = query(include_str!("fates.sql")).rows(conn)?;
+    let files: stage::Files = stage.files();
+    split.push(Line {
+        fate: "Files".to_owned(),
+        what: format!("{} in place, {} in the vault", files.visible, files.blocked),
+        detail: format!("{} deleted", files_before.visible - files.visible - files.blocked),
+    });
+
+    conn.batch_execute("CREATE TEMP TABLE blocked_before AS TABLE blocked")?;
+    stage.offboard("cleanup")?;
+    let mut cleanup: Vec<Line> = query(include_str!("purged.sql")).rows(conn)?;
+    let files_after: stage::Files = stage.files();
+    cleanup.push(Line {
+        fate: "Files".to_owned(),
+        what: format!("{} in place, {} in the vault", files_after.visible, files_after.blocked),
+        detail: format!("{} purged", files.blocked - files_after.blocked),
+    });
+
+    let neighbour: Neighbour = query("SELECT to_json(neighbour) FROM neighbour").value(conn)?;
+    Ok(Story { split, cleanup, neighbour, kept: keep.then(|| stage.keep()).transpose()? })
+}
+
+fn wait_until_done(conn: &mut PgConnection) -> Result<()> {
+    let start: Instant = Instant::now();
+    loop {
+        let (state, error): (String, String) =
+            query("SELECT ARRAY[state, coalesce(error, '')] FROM offboard.decommission_requests").value(conn)?;
+        match state.as_str() {
+            "done" => return Ok(()),
+            "failed" | "rejected" => bail!("the demo's request is {state}: {error}"),
+            _ => ensure!(start.elapsed() < PATIENCE, "the demo's request is still {state}. {error}"),
+        }
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
