@@ -4,3 +4,6 @@
 mod support;
 
 mod stores;
+#[cfg(target_os = "linux")]
+mod systemd;
+mod tls;

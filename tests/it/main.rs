@@ -3,5 +3,13 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod cleanup;
 mod cluster;
+mod daemon;
+mod demo;
+mod deploy;
 mod outside;
+mod plain_delete;
+mod requests;
+mod story;
+mod story_variants;
