@@ -1,4 +1,4 @@
-.PHONY: demo test test-all lint bench deb deps
+.PHONY: demo test test-all test-install lint bench deb deps
 .NOTPARALLEL:
 
 demo: deps
@@ -12,6 +12,10 @@ test: deps
 test-all: test
 	scripts/install-test-servers
 	cargo test --locked --features test-all --test all
+
+# Installs with cargo from a git URL and from the packaged crate, and runs each binary away from the source.
+test-install: deps
+	scripts/test-install
 
 lint: deps
 	cargo fmt --check
