@@ -56,3 +56,10 @@ CREATE TABLE offboard.exports (
     store      text NOT NULL,
     expires_at timestamptz NOT NULL
 );
+
+-- The departed tenants whose sweep an operator has dismissed. Their containers are left as they are.
+CREATE VIEW offboard.unswept_tenants AS
+SELECT DISTINCT d.tenant_id
+FROM offboard.departed_tenants d
+JOIN offboard.audit_log entry ON entry.subject = 'tenant ' || d.tenant_id AND entry.at > d.departed_at
+WHERE entry.action = 'outbox.dismissed' AND entry.detail ->> 'task' = 'sweep';

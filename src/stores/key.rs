@@ -4,12 +4,13 @@ use super::{Fault, Outcome};
 
 pub const VAULT: &str = "offboard-vault";
 pub const EXPORTS: &str = "offboard-exports";
+const LONGEST_BYTES: usize = 4096;
 
 /// Refuses a key that a store would read as some other key, or that leads out of the store.
 pub fn check(key: &str) -> Outcome<()> {
-    if key.split('/').any(|segment| matches!(segment, "" | "." | "..")) {
+    if key.len() > LONGEST_BYTES || key.split('/').any(|segment| matches!(segment, "" | "." | "..")) {
         return Err(Fault(
-            "the key is not a plain path: it has `..`, `.`, `//`, or a slash at one end; nothing was touched".into(),
+            "the key is not a plain path: it has `..`, `.`, `//`, a slash at one end, or over 4096 bytes; nothing was touched".into(),
         ));
     }
     Ok(())

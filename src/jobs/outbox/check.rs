@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use anyhow::Result;
 use itertools::Itertools;
 use toml::Spanned;
 
-use super::containers::{ID, template};
+use super::containers::{ID, containers_of, template};
 use super::mentions::has_word;
 use crate::app::App;
 use crate::db;
@@ -150,10 +151,15 @@ fn check_container(spanned: &Spanned<Container>, stores: &Stores) -> Option<Diag
 
 /// Reaches each store that is used, and reads each hook's secret. It writes nothing, and calls no hook.
 pub async fn probe(app: &App, policy: &Policy) -> Vec<Diagnostic> {
+    // A policy that does not compile has errors of its own to show.
+    let sample: Option<String> = any_tenant(app).await.unwrap_or_default();
     let (app, policy): (App, Policy) = (app.clone(), policy.clone());
     let probed = tokio::task::spawn_blocking(move || {
         let stores = used(&app.settings, &policy).filter_map(|(name, span)| {
-            probe_store(app.stores.get(name).ok()?).map(|diagnostic| Diagnostic { span, ..diagnostic })
+            let place =
+                sample.iter().flat_map(|tenant| containers_of(&policy, tenant)).find(|place| place.store == name);
+            let found: Diagnostic = probe_store(app.stores.get(name).ok()?, place.map(|place| place.prefix))?;
+            Some(Diagnostic { span, ..found })
         });
         let hooks = app.settings.hooks.iter().filter_map(|(name, hook)| {
             let message: String =
@@ -165,9 +171,18 @@ pub async fn probe(app: &App, policy: &Policy) -> Vec<Diagnostic> {
     probed.await.expect("a probe does not panic")
 }
 
-fn probe_store(store: &Store) -> Option<Diagnostic> {
+async fn any_tenant(app: &App) -> Result<Option<String>> {
+    let select: String = app.plan().await?.select_tenants("true");
+    let first: String = format!("SELECT key FROM ({select}) tenant WHERE NOT is_system AND NOT is_protected LIMIT 1");
+    app.db.transaction(|conn| Ok(db::query(first).column(conn)?.pop())).await
+}
+
+/// A whole account is judged by one tenant's `container`.
+fn probe_store(store: &Store, container: Option<String>) -> Option<Diagnostic> {
     let name: &str = &store.name;
-    let keeps: Outcome<Option<String>> = store.confirm().and_then(|()| store.keeps_copies(""));
+    let place: Option<String> = if store.is_account() { container } else { Some(String::new()) };
+    let keeps: Outcome<Option<String>> =
+        store.confirm().and_then(|()| place.map_or(Ok(None), |prefix| store.keeps_copies(&prefix)));
     match keeps {
         Ok(keeps) => keeps.map(|setting| {
             let message: String = format!("the store `{name}` keeps copies of deleted files by {setting}");

@@ -45,11 +45,29 @@ pub fn copy(step: &mut Step) -> Result<()> {
 
     step.tally.count("blocked", copied.len());
     step.tally.count("missing", missing.len());
-    step.tally.count("kept", copied.iter().filter(|&&at| is_visible(at)).unique_by(|&&at| &files.keys[at]).count());
+    let still_named: Vec<usize> = copied.iter().copied().filter(|&at| is_visible(at)).collect();
+    step.tally.count("kept", count_once(step.conn, address, &files.at(&still_named))?);
     mark_uncopied(step.conn, &files.at(&missing))?;
     // Those that a row names too: whoever deletes that row meanwhile leaves the file to this copy.
     let originals = copied.iter().chain(&needless).map(|&at| files.keys[at].clone()).dedup();
     step.then(Task::Original, &Files::of(originals.collect()))
+}
+
+/// A file's copies can be in several items. It counts in the one that has the first of them.
+fn count_once(conn: &mut PgConnection, address: &Address, files: &Files) -> Result<usize> {
+    if files.keys.is_empty() {
+        return Ok(0);
+    }
+    query(
+        "SELECT count(*) FROM (SELECT min(copy::text) AS first FROM offboard.blocked_files
+                               WHERE tenant_id = $1 AND store = $2 AND key = ANY ($3) GROUP BY key) file
+         WHERE first = ANY ($4)",
+    )
+    .text(address.tenant_id.as_str())
+    .text(address.target.as_str())
+    .texts(&files.keys)
+    .texts(&files.copies)
+    .value(conn)
 }
 
 fn ended_blocks(conn: &mut PgConnection, blocks: &[i64]) -> Result<HashSet<i64>> {

@@ -2,13 +2,14 @@
 
 use std::collections::HashSet;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::claims::{self, COPIES, Claim};
 use super::containers::containers_of;
 use super::item::{Address, Files, KEYS_PER_ITEM, Task};
 use super::step::Step;
 use crate::db::{locks, query};
+use crate::jobs::departed;
 use crate::stores::{Deleted, Fault, Store, key};
 
 const REMOTE_SLICE: usize = 1000;
@@ -21,9 +22,10 @@ fn slice_for(store: &Store) -> usize {
 pub fn survey(step: &mut Step) -> Result<()> {
     let files: &Files = step.files;
     let store: &Store = step.store(&step.address.target)?;
+    let blocked: HashSet<String> = blocked_by_another_batch(step)?.into_iter().collect();
+    let own = step.positions().into_iter().filter(|&at| !blocked.contains(&files.keys[at]));
     // A bad key is refused later, and only if no row keeps it.
-    let (valid, mut next): (Vec<usize>, Vec<usize>) =
-        step.positions().into_iter().partition(|&at| key::check_foreign(&files.keys[at]).is_ok());
+    let (valid, mut next): (Vec<usize>, Vec<usize>) = own.partition(|&at| key::check_foreign(&files.keys[at]).is_ok());
     let sizes: Vec<(usize, Option<u64>)> =
         step.in_slices(&[store], &valid, slice_for(store), |_, slice| Ok(store.sizes(&files.keys_at(slice))))?;
     let missing = sizes.iter().filter(|(_, size)| size.is_none()).map(|(at, _)| files.keys[*at].clone());
@@ -32,11 +34,25 @@ pub fn survey(step: &mut Step) -> Result<()> {
     step.then(Task::Delete, &Files { missing: missing.collect(), ..files.at(&next) })
 }
 
+/// Those are left to their copies, as they are in a split of one transaction.
+fn blocked_by_another_batch(step: &mut Step) -> Result<Vec<String>> {
+    query(
+        "SELECT key FROM offboard.blocked_files
+         WHERE (SELECT batches_total > 0 FROM offboard.decommission_requests WHERE id = $1)
+           AND tenant_id = $2 AND store = $3 AND key IN (SELECT unnest(keys) FROM offboard.outbox WHERE id = $4)",
+    )
+    .int(step.address.request_id)
+    .text(step.address.tenant_id.as_str())
+    .text(step.address.target.as_str())
+    .int(step.item.id)
+    .column(step.conn)
+}
+
 /// Deletes the files on which nothing has a claim.
 pub fn delete(step: &mut Step) -> Result<()> {
     let (address, files): (&Address, &Files) = (step.address, step.files);
     let store: &Store = step.store(&address.target)?;
-    locks::delete_files(step.conn)?;
+    take_turn(step)?;
     let is_live: bool = address.task != Task::Original && !step.is_departed()?;
     let in_use: Vec<String> = containers_of(&step.plan()?.policy, &address.tenant_id)
         .filter(|place| is_live && place.store == address.target)
@@ -66,8 +82,17 @@ pub fn delete(step: &mut Step) -> Result<()> {
 /// Deletes offboard's own files.
 pub fn purge(step: &mut Step) -> Result<()> {
     let store: &Store = step.store(&step.address.target)?;
+    take_turn(step)?;
     let ready: Vec<usize> = without_unfinished_copies(step, &step.files.keys)?;
     remove(step, store, &ready, None)
+}
+
+/// A restore or a hold that waits for the deletes under way can count on later ones to see it.
+fn take_turn(step: &mut Step) -> Result<()> {
+    locks::delete_files(step.conn)?;
+    let is_held: bool = step.address.task != Task::Original && departed::is_held(step.conn, &step.address.tenant_id)?;
+    ensure!(!is_held, "the tenant has just come under a legal hold");
+    Ok(())
 }
 
 /// The positions of the `copies` that no worker may still be writing. The others fail, and so are tried again.

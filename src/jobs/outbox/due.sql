@@ -4,8 +4,9 @@ WHERE (o.attempts = 0 OR o.due_at <= $1::timestamptz)
   -- Moving a file into the vault destroys nothing, so a legal hold lets that go on.
   AND (o.task IN ('before_hook', 'export', 'restore', 'block_prefix', 'copy', 'original')
        OR o.tenant_id NOT IN (SELECT tenant_id FROM offboard.held_tenants))
-  -- Until the last batch, rows that are about to go still name their files.
-  AND (o.task NOT IN ('after_hook', 'delete_prefix', 'survey', 'sweep')
+  -- Until the last batch, rows that are about to go still name their files. A hold can put that off for years.
+  AND (o.task NOT IN ('after_hook', 'copy', 'delete_prefix', 'survey', 'sweep')
+       OR o.tenant_id IN (SELECT tenant_id FROM offboard.held_tenants)
        OR NOT EXISTS (SELECT FROM offboard.decommission_requests r
                       WHERE r.id = o.request_id AND r.batches_done < r.batches_total))
   -- What goes first. An item that is stuck holds up only what cannot do without it.

@@ -39,7 +39,7 @@ pub use check::{check, probe};
 pub use containers::covering_others;
 pub use hooks::{queue_after_hooks, queue_before_split};
 pub use item::Task;
-pub use nightly::{Nightly, nightly};
+pub use nightly::nightly;
 pub use operator::{Listed, Summary, dismiss, last_error, list, outstanding, retry, summary};
 pub use queue::{forecast, queue_containers, queue_files, release_blocks};
 pub use receipt::containers_are_gone;

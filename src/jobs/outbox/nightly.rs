@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use diesel::PgConnection;
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::claims::{self, ALL_FILE_WORK, Claim};
 use super::containers::{self, containers_of};
@@ -20,12 +20,6 @@ use crate::jobs::departed;
 use crate::plan::Plan;
 use crate::stores::Store;
 
-#[derive(Debug, Default, Serialize)]
-pub struct Nightly {
-    pub exports_expired: u64,
-    pub tenants_to_sweep: usize,
-}
-
 #[derive(Deserialize)]
 struct Departed {
     tenant_id: String,
@@ -36,16 +30,20 @@ struct Departed {
 }
 
 /// Queues the expired archives, and a sweep for each departed tenant whose containers need one.
-pub async fn nightly(app: &App) -> Result<Nightly> {
+pub async fn nightly(app: &App) -> Result<()> {
+    // On its own, so that it does not depend on every store being up.
+    app.db
+        .transaction(|conn| {
+            query(include_str!("expire_exports.sql")).execute(conn)?;
+            // A prefix can be listed just as its block is purged.
+            queue::release(conn, "NOT EXISTS (SELECT FROM offboard.blocks b WHERE b.id = f.block_id)")
+        })
+        .await?;
     let (plan, shared): (Arc<Plan>, App) = (app.plan().await?, app.clone());
     app.db
         .transaction(move |conn| {
             let due: Vec<String> = tenants_to_sweep(conn, &shared, &plan)?;
-            queue::queue_containers(conn, &plan, None, &due)?;
-            // A prefix can be listed just as its block is purged.
-            queue::release(conn, "NOT EXISTS (SELECT FROM offboard.blocks b WHERE b.id = f.block_id)")?;
-            let exports_expired: u64 = query(include_str!("expire_exports.sql")).execute(conn)?;
-            Ok(Nightly { exports_expired, tenants_to_sweep: due.len() })
+            queue::queue_containers(conn, &plan, None, &due)
         })
         .await
 }

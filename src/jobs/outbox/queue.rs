@@ -20,6 +20,9 @@ const UNLISTED: &str = "count(*) FILTER (WHERE key = '') AS empty, count(*) FILT
 
 /// Queues the files in `pg_temp.ob_files`: a copy for each block that names one, and the rest for deletion.
 pub fn queue_files(conn: &mut PgConnection, _: &Plan, settings: &Settings, request: Option<i64>) -> Result<()> {
+    // A column of data URLs would otherwise make items of gigabytes. The slash gets such a key refused.
+    query("UPDATE pg_temp.ob_files SET key = left(key, 100) || ' (over 4096 bytes)/' WHERE octet_length(key) > 4096")
+        .execute(conn)?;
     let size: i64 = KEYS_PER_ITEM as i64;
     query(include_str!("queue_copies.sql"))
         .int(request)
@@ -48,7 +51,7 @@ fn read_counts(conn: &mut PgConnection, sql: String) -> Result<Map<String, Value
     Ok(counts)
 }
 
-/// Queues a sweep of each tenant's containers, unless the same one is waiting.
+/// Queues a sweep of each tenant's containers, unless the same one is waiting or was dismissed.
 pub fn queue_containers(conn: &mut PgConnection, plan: &Plan, request: Option<i64>, tenants: &[String]) -> Result<()> {
     if plan.policy.tenant.containers.is_empty() {
         return Ok(());
@@ -59,7 +62,8 @@ pub fn queue_containers(conn: &mut PgConnection, plan: &Plan, request: Option<i6
     )
     .int(request)
     .column(conn)?;
-    for tenant in tenants {
+    let unswept: Vec<String> = query("SELECT tenant_id FROM offboard.unswept_tenants").column(conn)?;
+    for tenant in tenants.iter().filter(|tenant| !unswept.contains(tenant)) {
         let by_store = containers_of(&plan.policy, tenant).map(|place| (place.store, place.prefix));
         for (store, prefixes) in by_store.unique().into_group_map() {
             if !waiting.iter().any(|(waiter, target)| waiter == tenant && target == store) {

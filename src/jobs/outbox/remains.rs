@@ -83,12 +83,17 @@ impl Search<'_> {
 
     fn containers(&self, conn: &mut PgConnection, found: &mut Found) -> Result<()> {
         let grace: Option<Grace> = Grace::of(conn, self.tenant)?;
+        let select: &str = "SELECT $1 IN (SELECT tenant_id FROM offboard.unswept_tenants)";
+        let dismissed: Option<&str> =
+            query(select).text(self.tenant).value::<bool>(conn)?.then_some("left when an operator dismissed the sweep");
+        let select: &str = "SELECT EXISTS (SELECT FROM offboard.outbox WHERE tenant_id = $1 AND task = 'sweep')";
+        let queued: Option<Claim> = query(select).text(self.tenant).value::<bool>(conn)?.then_some(Claim::Queued);
         for place in self.places.iter().filter(|place| !self.is_in_a_container(place.store, &place.prefix)) {
             sweep::survey(conn, self.plan, self.store(place.store)?, &place.prefix, |_, files| {
                 for (file, claim) in files {
                     let is_late: bool = claim.is_none() && grace.is_some_and(|grace| grace.covers(&file));
                     let late: Option<&str> = is_late.then_some("written after the split, and left for a day");
-                    add(found, place.store, self.reason(claim).or(late), 1);
+                    add(found, place.store, self.reason(claim.or(queued)).or(late).or(dismissed), 1);
                 }
                 Ok(())
             })?;

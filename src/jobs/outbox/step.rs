@@ -10,7 +10,7 @@ use super::item::{Address, Files, Item, Task};
 use super::receipt::Tally;
 use super::worker::Reached;
 use crate::app::App;
-use crate::db::query;
+use crate::db::{self, query};
 use crate::jobs::departed;
 use crate::plan::Plan;
 use crate::stores::{Fault, Outcome, Store};
@@ -60,7 +60,9 @@ impl<'a> Step<'a> {
 
     /// False once the tenant's key is in use again.
     pub fn is_departed(&mut self) -> Result<bool> {
-        departed::is_departed(self.conn, self.plan()?, &self.address.tenant_id)
+        let (plan, tenant): (&Plan, &str) = (self.plan()?, &self.address.tenant_id);
+        // Rolled back, so that no lock on the application's table is kept while a store or a hook is slow.
+        db::rehearse(self.conn, |conn| departed::is_departed(conn, plan, tenant))
     }
 
     /// False once the request has been cancelled or rejected, or has failed.

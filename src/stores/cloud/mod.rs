@@ -160,6 +160,10 @@ impl Backend for Cloud {
 
     fn sizes(&self, keys: &[String]) -> Vec<Outcome<Option<u64>>> {
         self.by_bucket(keys, async |bucket, keys| {
+            if self.is_account() {
+                // Nothing else stops a service that is down from being waited for once for each key.
+                bucket.require().await?;
+            }
             let sizes = stream::iter(keys).map(|key| bucket.size(key)).buffered(CONCURRENCY);
             let sizes: Vec<Outcome<Option<u64>>> = sizes.collect().await;
             if sizes.contains(&Ok(None)) {

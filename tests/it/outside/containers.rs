@@ -151,6 +151,8 @@ fn a_blocked_row_with_a_key_relative_to_the_container_stops_the_sweep() {
 
     w.run(&["outbox", "dismiss", &w.outbox()[0]["id"].to_string(), "--reason", "kept by hand"]).ok();
     w.finish(request);
+    w.cleanup();
+    w.run(&["verify", "1"]).ok().says("dismissed the sweep");
     assert_eq!(w.files(), ["t/1/scan.pdf"]);
     assert_eq!(w.receipt(request)["files"]["containers_empty"], false);
 }
@@ -178,4 +180,17 @@ fn a_blocked_file_that_turns_up_late_goes_to_the_vault_and_is_not_swept() {
     set_age(&w, "t/1/bill", 48);
     w.cleanup();
     assert_eq!((w.files().len(), w.vault_files()), (0, vec!["t/1/bill".to_owned()]));
+}
+
+#[test]
+fn verify_reads_the_store_and_finds_a_file_that_nothing_explains() {
+    let w = World::clinic();
+    w.split(NORTH);
+    w.put_file(&key(NORTH, "late"));
+    w.run(&["verify", NORTH.0]).ok().says("named by a row that remains").says("in the vault").says("left for a day");
+
+    set_age(&w, &key(NORTH, "late"), 48);
+    w.run(&["verify", NORTH.0]).exits(1).says("files that no row names");
+    w.cleanup();
+    w.run(&["verify", NORTH.0]).ok();
 }

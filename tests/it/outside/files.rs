@@ -103,7 +103,16 @@ fn a_bad_key_deletes_nothing_and_stays_in_sight_until_it_is_dismissed() {
     let outside = w.write("private-name", "outside the store");
     w.add_files("notes", ONE, &["t/1/good"]);
     w.add_files("notes", TEN, &["t/10/a"]);
-    for key in ["../private-name", outside.to_str().unwrap(), "t/1/../10/a", "/t/10/a", "t/10/", "t//10/a", "."] {
+    for key in [
+        "../private-name",
+        outside.to_str().unwrap(),
+        "t/1/../10/a",
+        "/t/10/a",
+        "t/10/",
+        "t//10/a",
+        ".",
+        &"x".repeat(5000),
+    ] {
         w.name_file("notes", ONE, key);
     }
     let request = w.split_until_stuck(ONE, "not a plain path");
@@ -123,7 +132,7 @@ fn a_bad_key_deletes_nothing_and_stays_in_sight_until_it_is_dismissed() {
     w.finish(request);
 
     let receipt = w.receipt(request);
-    assert_eq!((&receipt["files"]["deleted"], &receipt["files"]["dismissed"][0]["files"]), (&json!(1), &json!(7)));
+    assert_eq!((&receipt["files"]["deleted"], &receipt["files"]["dismissed"][0]["files"]), (&json!(1), &json!(8)));
     assert_eq!(receipt["files"]["dismissed"][0]["reason"], "never were files");
     assert!(!receipt.to_string().contains("private-name"));
     assert_eq!(w.rows("SELECT reason FROM offboard.audit_log WHERE action = 'outbox.dismissed'"), ["never were files"]);
@@ -306,4 +315,17 @@ fn more_files_than_one_item_holds_are_all_done() {
     let files = json!({ "blocked": 10050, "deleted": 10050, "kept": 0, "swept": 10050, "containers_empty": true });
     assert_eq!(w.receipt(request)["files"], files);
     assert_eq!((w.files().len(), w.all_files().len()), (0, 10050));
+}
+
+#[test]
+fn a_split_in_batches_counts_a_shared_file_once() {
+    let w = World::orgs();
+    w.configure("worker.rows_per_transaction = 2");
+    w.add_files("notes", ONE, &["logo", "a", "b", "c", "logo", "d", "logo", "e"]);
+    w.add_files("bills", ONE, &["terms", "e", "f", "terms"]);
+    w.add_files("notes", TEN, &["terms"]);
+    let request = w.split(ONE);
+
+    assert_eq!([w.files().join(" "), w.vault_files().join(" ")], ["terms", "e f terms terms"]);
+    assert_eq!(w.receipt(request)["files"], json!({ "blocked": 4, "deleted": 5, "kept": 1, "containers_empty": true }));
 }

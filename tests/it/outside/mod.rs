@@ -4,6 +4,8 @@ mod containers;
 mod crashes;
 mod export;
 mod files;
+mod gcs;
 mod hooks;
 mod receiver;
+mod restore;
 mod settings;
