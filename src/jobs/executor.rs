@@ -11,7 +11,7 @@ use serde::Deserialize;
 use super::departed::Scope;
 use super::receipt::{Blocks, Counts, Held, Receipt};
 use crate::db::{Conflict, query};
-use crate::plan::{Counter, Effect, Fate, LinkId, Plan, REFUSED_BY_BLOCK, Statement, Step, Table, TableId};
+use crate::plan::{Counter, Effect, Fate, Gate, LinkId, Plan, REFUSED_BY_BLOCK, Statement, Step, Table, TableId};
 
 pub struct Executor<'a> {
     plan: &'a Plan,
@@ -71,7 +71,7 @@ impl<'a> Executor<'a> {
         let mut receipt: Receipt = Receipt::default();
         for table in &self.plan.tables {
             let counts: Counts = Counts {
-                stayed: self.counter(table, Counter::Stayed),
+                stayed: self.counter(table, Counter::Theirs).saturating_sub(self.counter(table, Counter::Listed)),
                 moved: self.count(table, Fate::Move),
                 blocked: self.count(table, Fate::Block),
                 deleted: self.count(table, Fate::Delete),
@@ -118,8 +118,14 @@ impl<'a> Executor<'a> {
 
     /// Returns how many work rows it changed.
     fn execute(&mut self, conn: &mut PgConnection, statement: &Statement) -> Result<u64> {
-        let has = |id: &TableId, fates: &[Fate]| fates.iter().any(|fate| self.count(&self.plan.tables[*id], *fate) > 0);
-        if !statement.gates.iter().all(|gate| gate.tables.iter().any(|id| has(id, &gate.fates))) {
+        let is_open = |gate: &Gate| {
+            let counts = gate
+                .tables
+                .iter()
+                .flat_map(|id| gate.fates.iter().map(|fate| self.count(&self.plan.tables[*id], *fate)));
+            gate.rows.contains(&counts.sum())
+        };
+        if !statement.gates.iter().all(is_open) {
             return Ok(0);
         }
         let started: Instant = Instant::now();

@@ -165,13 +165,19 @@ impl<'a> Pass<'a> {
         if !self.lists(child) {
             return link.filter();
         }
-        let released =
-            |fate: Fate, rules: String| (rules != "false").then(|| sql::all([has_fate("ob_x", &[fate]), rules]));
-        let wiped: Option<String> = released(Fate::Anonymise, has_rule("ob_x", child, |rule| rule.wipes_link(link)));
-        let repointed: Option<String> =
-            released(Fate::Move, has_rule("ob_x", child, |rule| rule.repoints(link) && !self.plan.moves_last()));
-        let lets_go: String = sql::any([goes("ob_x")].into_iter().chain(wiped).chain(repointed));
-        sql::all([link.filter(), format!("NOT {}", child.is_listed(&lets_go))])
+        sql::all([link.filter(), format!("NOT {}", child.is_listed(&self.lets_go(link)))])
+    }
+
+    /// True for a work row `ob_x` of the link's child that no longer uses the link once the pass is over.
+    pub(super) fn lets_go(&self, link: &Link) -> String {
+        let child: &Table = self.ends(link).0;
+        let released = |fate: Fate, wanted: &dyn Fn(&Rule) -> bool| {
+            let rules: String = has_rule("ob_x", child, wanted);
+            (rules != "false").then(|| sql::all([has_fate("ob_x", &[fate]), rules]))
+        };
+        let wiped: Option<String> = released(Fate::Anonymise, &|rule| rule.wipes_link(link));
+        let repointed: Option<String> = released(Fate::Move, &|rule| rule.repoints(link) && !self.plan.moves_last());
+        sql::any([goes("ob_x")].into_iter().chain(wiped).chain(repointed))
     }
 
     /// The locking clause for rows of `table`, which a rehearsal leaves out.

@@ -1,5 +1,7 @@
 //! SQL steps as data: what to run, when it can be skipped, and what its result means.
 
+use std::ops::RangeInclusive;
+
 use serde::Deserialize;
 use strum::Display;
 
@@ -47,11 +49,12 @@ pub struct Statement {
     pub hash_joins_only: bool,
 }
 
-/// Open when one of the work tables has a row with one of the fates.
+/// Open when the work tables have that many rows with one of the fates.
 #[derive(Debug, Clone)]
 pub struct Gate {
     pub tables: Vec<TableId>,
     pub fates: Vec<Fate>,
+    pub rows: RangeInclusive<u64>,
 }
 
 #[derive(Debug, Clone)]
@@ -75,7 +78,10 @@ pub enum Effect {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Counter {
-    Stayed,
+    /// The tenants' rows under rules that can leave them in place.
+    Theirs,
+    /// Those of them that have another fate.
+    Listed,
     Detached,
     /// Rows that go although they refer to a live tenant's.
     Crossing,
@@ -97,7 +103,13 @@ impl Statement {
     }
 
     pub fn when_any(mut self, tables: Vec<TableId>, fates: &[Fate]) -> Statement {
-        self.gates.push(Gate { tables, fates: fates.to_vec() });
+        self.gates.push(Gate { tables, fates: fates.to_vec(), rows: 1..=u64::MAX });
+        self
+    }
+
+    /// For a statement that has another form for other numbers of rows.
+    pub fn when_there_are(mut self, rows: RangeInclusive<u64>, table: &Table, fates: &[Fate]) -> Statement {
+        self.gates.push(Gate { tables: vec![table.id], fates: fates.to_vec(), rows });
         self
     }
 

@@ -139,7 +139,9 @@ impl Plan {
         for link in self.links_of(&table.incoming) {
             let child: &Table = &self.tables[link.child];
             let holds: String = sql::not(&child.under(|rule| is_listed(rule, link)));
-            if !link.refuses() && holds != "false" {
+            // Most signers stay, and the database would first check every other key over the rows just deleted.
+            let signs: bool = child.rules.iter().any(|rule| rule.signers.contains(&link.id));
+            if (signs || !link.refuses()) && holds != "false" {
                 let is_other: String =
                     if child.id == table.id { sql::not(&table.is_row("ob_t")) } else { "true".to_owned() };
                 obstacles.push(format!(

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Plan;
 use super::model::{Link, Rule, Table, TableId};
+use crate::catalog::Index;
 use crate::policy::Role;
 
 impl Plan {
@@ -70,6 +71,17 @@ impl Plan {
             () if self.links_of(&table.incoming).any(|link| self.is_tied(link)) => "UPDATE",
             () => "NO KEY UPDATE",
         }
+    }
+
+    /// Whether an index on the child starts with exactly the link's columns, as they are compared.
+    pub(super) fn is_indexed(&self, link: &Link) -> bool {
+        let is_uncast: bool =
+            link.columns.iter().zip(&link.targets).all(|(column, target)| column.compares_with(target));
+        let serves = |index: &Index| {
+            let leading = index.columns.iter().map_while(Option::as_ref).take_while(|name| link.has_column(name));
+            index.on_root && index.predicate.is_none() && leading.count() == link.columns.len()
+        };
+        is_uncast && self.tables[link.child].relation.indexes.iter().any(serves)
     }
 
     /// Whether a unique index keeps the link from finding several rows.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use diesel::connection::SimpleConnection;
 use diesel::prelude::*;
 use serde::Deserialize;
 
@@ -96,8 +97,12 @@ fn sweep_some(conn: &mut PgConnection, job: &Job, table: &Table, ids: &[i64]) ->
     if !job.plan.file_sources().is_empty() {
         query(CREATE_FILE_LIST).execute(conn)?;
     }
+    // Expecting an early match, the planner would read a whole table for each tombstone that has none.
+    conn.batch_execute("SET LOCAL enable_seqscan = off")?;
+    let candidates: Vec<Candidate> = query(&sweep.obstacles).ints(&ids).rows(conn)?;
+    conn.batch_execute("SET LOCAL enable_seqscan TO DEFAULT")?;
     let mut swept: Receipt = Receipt::default();
-    for Candidate { id, kept_by } in query(&sweep.obstacles).ints(&ids).rows(conn)? {
+    for Candidate { id, kept_by } in candidates {
         match if kept_by.is_some() { kept_by } else { try_delete(conn, &sweep, id)? } {
             Some(obstacle) => {
                 let changed = tombstones::table.find(id).filter(dsl::kept_by.is_distinct_from(&obstacle));

@@ -1,10 +1,10 @@
 //! The counts that the work tables alone do not give.
 
-use crate::plan::model::{Rule, Table};
+use crate::plan::model::{LinkId, Rule, Table};
 use crate::plan::pass::Pass;
 use crate::plan::step::{Counter, Effect, Fate, Statement, Step, each};
 use crate::plan::tenancy::Tenants;
-use crate::plan::work::{copied, goes};
+use crate::plan::work::{copied, goes, has_rule};
 use crate::policy::Role;
 use crate::sql;
 
@@ -17,15 +17,37 @@ impl Pass<'_> {
         };
         let mut statements: Vec<Statement> = Vec::new();
         for (table, rule) in self.rules().filter(|(_, rule)| may_stay(rule)) {
-            statements.extend(self.plan.belongs_under(table, rule, Tenants::Scope).into_iter().map(|theirs| {
-                let sql: String = format!(
-                    "SELECT count(*) FROM {} WHERE {theirs} AND NOT {}",
-                    table.scan(),
-                    table.is_listed("ob_x.ob_fate <> 'kept'")
-                );
+            // All of theirs less those listed: the first can come from an index alone, or from parallel workers.
+            let count = |sql: String, counter: Counter| {
                 Statement::new(format!("count what stays in {}", table.name()), sql)
-                    .with(Effect::Counts(table.id, Counter::Stayed))
-            }));
+                    .with(Effect::Counts(table.id, counter))
+            };
+            let is_listed: String = sql::all([
+                "ob_x.ob_fate <> 'kept'".to_owned(),
+                has_rule("ob_x", table, |other| other.index == rule.index),
+            ]);
+            let lineage: Vec<LinkId> = rule.lineage();
+            let names_tenant: bool =
+                rule.role() == Role::Record && self.plan.deciding(table, &lineage).all(|(link, _)| link.names_tenant);
+            for theirs in self.plan.belongs_under(table, rule, Tenants::Scope) {
+                statements
+                    .push(count(format!("SELECT count(*) FROM {} WHERE {theirs}", table.scan()), Counter::Theirs));
+                if !names_tenant {
+                    let sql: String = format!(
+                        "SELECT count(*) FROM {} WHERE {theirs} AND {}",
+                        table.scan(),
+                        table.is_listed("ob_x.ob_fate <> 'kept'")
+                    );
+                    statements.push(count(sql, Counter::Listed));
+                }
+            }
+            if names_tenant {
+                let in_scope: String = self.plan.is_one_of("ob_x.ob_tenant", self.plan.tenant_key(), Tenants::Scope);
+                statements.push(count(
+                    format!("SELECT count(*) FROM {} ob_x WHERE {is_listed} AND {in_scope}", table.work()),
+                    Counter::Listed,
+                ));
+            }
         }
         each(statements)
     }

@@ -1,17 +1,22 @@
 //! Holds back each row that a remaining row refers to, and in turn what that one refers to.
 
+use itertools::Itertools;
+
 use super::spread::{Direction, Spread};
 use crate::plan::model::{Link, Table};
 use crate::plan::needs::has_needs;
 use crate::plan::pass::Pass;
 use crate::plan::step::{Fate, Statement, Step, each};
-use crate::plan::work::{copied, goes, has_fate, has_rule};
+use crate::plan::work::{copied, goes, has_fate, has_rule, points_at};
 use crate::policy::Role;
 use crate::sql;
 
+/// Up to this many rows, a look-up for each beats a join.
+const FEW_ROWS: u64 = 20_000;
+
 impl Pass<'_> {
     pub(super) fn hold_back(&self) -> Vec<Step> {
-        let mut steps: Vec<Step> = each(self.links_at_stake().filter_map(|link| self.hold_for_remaining(link)));
+        let mut steps: Vec<Step> = each(self.links_at_stake().flat_map(|link| self.hold_for_remaining(link)));
         if !self.blocks() {
             steps.extend(each(self.for_the_vault("ob_fate = 'held'")));
         }
@@ -39,24 +44,54 @@ impl Pass<'_> {
             .collect()
     }
 
-    fn hold_for_remaining(&self, link: &Link) -> Option<Statement> {
+    fn hold_for_remaining(&self, link: &Link) -> Vec<Statement> {
         let (child, parent): (&Table, &Table) = self.ends(link);
         let holds: String = sql::not(&child.under(|rule| self.detach(rule, link).is_some()));
         let all_follow: bool = child
             .under(|rule| rule.role().follows() && rule.tenant.is_empty() && rule.parents.first() == Some(&link.id))
             == "true";
         if holds == "false" || (all_follow && self.lists(child)) {
-            return None;
+            return Vec::new();
         }
-        let sql: String = format!(
-            "UPDATE {} ob_p SET ob_fate = 'held', ob_by = {} WHERE {} AND EXISTS (SELECT FROM {} WHERE {})",
+        let hold = |condition: String| {
+            let sql: String = format!(
+                "UPDATE {} ob_p SET ob_fate = 'held', ob_by = {} WHERE {} AND {condition}",
+                parent.work(),
+                link.id,
+                goes("ob_p")
+            );
+            Statement::new(format!("find what {} holds", link.name), sql).decides(parent)
+        };
+        let refers: String = link.joins(child.columns(), copied("ob_p"));
+        let remains: String = sql::all([refers.clone(), link.is_set(child), holds.clone(), self.keeps_using(link)]);
+        let by_join: Statement = hold(format!("EXISTS (SELECT FROM {} WHERE {remains})", child.scan()));
+        if holds != "true" || link.filter.is_some() || !self.plan.is_indexed(link) {
+            return vec![by_join.when(parent, &Fate::GOING)];
+        }
+        vec![
+            hold(self.has_more_referrers_than_let_go(link, &refers)).when_there_are(1..=FEW_ROWS, parent, &Fate::GOING),
+            by_join.when_there_are(FEW_ROWS + 1..=u64::MAX, parent, &Fate::GOING),
+        ]
+    }
+
+    /// Counting reads the index alone, and never a neighbour's entries, whatever the planner expects of the join.
+    fn has_more_referrers_than_let_go(&self, link: &Link, refers: &str) -> String {
+        let (child, parent): (&Table, &Table) = self.ends(link);
+        let referrers: String = format!("(SELECT count(*) FROM {} WHERE {refers})", child.scan());
+        if !self.lists(child) {
+            return format!("{referrers} > 0");
+        }
+        let columns: String = link.columns.iter().map(copied("ob_x")).unique().join(", ");
+        format!(
+            "ob_p.ctid IN (SELECT ob_p.ctid FROM {} ob_p \
+             LEFT JOIN (SELECT {columns}, count(*) AS ob_n FROM {} ob_x WHERE {} GROUP BY {columns}) ob_x ON {} \
+             WHERE {} AND {referrers} > coalesce(ob_x.ob_n, 0))",
             parent.work(),
-            link.id,
+            child.work(),
+            self.lets_go(link),
+            points_at(link, "ob_x", "ob_p"),
             goes("ob_p"),
-            child.scan(),
-            sql::all([link.joins(child.columns(), copied("ob_p")), holds, self.keeps_using(link)]),
-        );
-        Some(Statement::new(format!("find what {} holds", link.name), sql).when(parent, &Fate::GOING).decides(parent))
+        )
     }
 
     /// Applies `set` to the rows that would be deleted although a row blocked earlier needs them.

@@ -83,6 +83,8 @@ impl Pass<'_> {
     /// Whether two statements can find the same row. Only then is an index worth its cost.
     fn may_list_twice(&self, table: &Table) -> bool {
         table.rules.iter().any(|rule| match rule.role() {
+            // A subquery can change its answer between two statements, though the row is locked.
+            _ if rule.index > 0 || rule.spec.claimed.is_some() => true,
             Role::Staff | Role::Part => true,
             role if role.follows()
                 && (matches!(self.kind, Kind::Batch(_))
