@@ -74,7 +74,7 @@ impl<'a> Executor<'a> {
                 stayed: self.counter(table, Counter::Theirs).saturating_sub(self.counter(table, Counter::Listed)),
                 moved: self.count(table, Fate::Move),
                 blocked: self.count(table, Fate::Block),
-                deleted: self.count(table, Fate::Delete),
+                deleted: self.count(table, Fate::Delete) + self.counter(table, Counter::Unlisted),
                 anonymised: self.count(table, Fate::Anonymise),
                 held: self.count(table, Fate::Held),
                 detached: self.counter(table, Counter::Detached),
@@ -136,6 +136,11 @@ impl<'a> Executor<'a> {
             Effect::Writes(id, counter) | Effect::Counts(id, counter) => {
                 *self.counters.entry((*id, *counter)).or_default() += rows;
                 0
+            }
+            Effect::RemovesUnlisted(id) if rows != self.counter(&self.plan.tables[*id], Counter::Unlisted) => {
+                return Err(
+                    Conflict(format!("the application wrote to `{}` meanwhile", self.plan.tables[*id].name())).into()
+                );
             }
             Effect::Refuses(reason) if rows > 0 => bail!("{reason}"),
             Effect::Conflicts(reason) if rows > 0 => return Err(Conflict(reason.clone()).into()),

@@ -21,6 +21,7 @@ mod resolve;
 mod retention;
 mod schedule;
 mod shape;
+mod shortcut;
 mod step;
 mod tenancy;
 mod tenant_row;

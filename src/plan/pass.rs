@@ -31,11 +31,13 @@ pub struct Pass<'a> {
     pub is_real: bool,
     /// The tables that get a work table.
     listed: BTreeSet<TableId>,
+    /// The tables that lose rows without one; see `shortcut`.
+    unlisted: BTreeSet<TableId>,
 }
 
 impl<'a> Pass<'a> {
     pub fn real(plan: &'a Plan, kind: Kind) -> Pass<'a> {
-        let mut pass: Pass = Pass { plan, kind, is_real: true, listed: BTreeSet::new() };
+        let mut pass: Pass = Pass { plan, kind, is_real: true, listed: BTreeSet::new(), unlisted: BTreeSet::new() };
         loop {
             let reached: Vec<TableId> = plan
                 .rules()
@@ -53,6 +55,18 @@ impl<'a> Pass<'a> {
 
     pub fn rehearsal(plan: &'a Plan, kind: Kind) -> Pass<'a> {
         Pass { is_real: false, ..Pass::real(plan, kind) }
+    }
+
+    pub(super) fn leaving_unlisted(self, unlisted: BTreeSet<TableId>) -> Pass<'a> {
+        Pass { listed: &self.listed - &unlisted, unlisted, ..self }
+    }
+
+    pub(super) fn unlisted(&self) -> impl Iterator<Item = &'a Table> {
+        self.unlisted.iter().map(|id| &self.plan.tables[*id])
+    }
+
+    pub(super) fn is_unlisted(&self, table: &Table) -> bool {
+        self.unlisted.contains(&table.id)
     }
 
     pub(super) fn lists(&self, table: &Table) -> bool {
@@ -149,7 +163,8 @@ impl<'a> Pass<'a> {
 
     /// The tables that lose rows, children first.
     pub(super) fn removal_order(&self) -> Vec<Group> {
-        let tables = self.tables().filter(|table| self.removes_from(table)).map(|table| table.id);
+        let tables =
+            self.tables().filter(|table| self.removes_from(table)).chain(self.unlisted()).map(|table| table.id);
         graph::ordered(tables, self.plan.links.iter().map(|link| (link.child, link.parent)))
     }
 
@@ -162,6 +177,9 @@ impl<'a> Pass<'a> {
     /// True for a row of the link's child that will still use the link once the pass is over.
     pub(super) fn keeps_using(&self, link: &Link) -> String {
         let child: &Table = self.ends(link).0;
+        if self.is_unlisted(child) {
+            return sql::all([link.filter(), sql::not(&self.goes_unlisted(child))]);
+        }
         if !self.lists(child) {
             return link.filter();
         }

@@ -68,6 +68,8 @@ pub enum Effect {
     Reschedules,
     /// Its number of rows goes into the receipt.
     Writes(TableId, Counter),
+    /// Must delete exactly as many rows as were counted as `Unlisted`.
+    RemovesUnlisted(TableId),
     /// Selects a number for the receipt.
     Counts(TableId, Counter),
     /// Any row that it selects fails the pass, for this reason.
@@ -83,6 +85,8 @@ pub enum Counter {
     /// Those of them that have another fate.
     Listed,
     Detached,
+    /// Rows to delete that are in no work table.
+    Unlisted,
     /// Rows that go although they refer to a live tenant's.
     Crossing,
 }

@@ -1,10 +1,12 @@
--- The table names under which something is still filed, each with the table that had the name.
-SELECT table_name, relation::oid::bigint AS oid
-FROM offboard.table_names n
-WHERE NOT EXISTS (SELECT FROM pg_class c JOIN pg_namespace s ON s.oid = c.relnamespace
-                  WHERE c.oid = n.relation AND n.table_name IN (c.relname, s.nspname || '.' || c.relname))
-  AND CASE WHEN EXISTS (SELECT FROM offboard.tombstones WHERE table_name = n.table_name)
-             OR EXISTS (SELECT FROM offboard.loose_parts WHERE table_name = n.table_name)
-             OR EXISTS (SELECT FROM offboard.needs WHERE table_name = n.table_name COLLATE "C") THEN true
-           WHEN EXISTS (SELECT FROM pg_class WHERE oid = n.relation)
-           THEN EXISTS (SELECT FROM offboard.vault WHERE shape_id = ANY (ARRAY(SELECT id FROM offboard.shapes WHERE table_name = n.table_name))) END
+-- The tables that have changed their name while something is still filed under the old one.
+WITH renamed AS MATERIALIZED (
+    SELECT n.table_name, c.oid
+    FROM offboard.table_names n JOIN pg_class c ON c.oid = n.relation JOIN pg_namespace s ON s.oid = c.relnamespace
+    WHERE n.table_name <> CASE WHEN s.nspname = 'public' THEN c.relname::text ELSE s.nspname || '.' || c.relname END
+)
+SELECT table_name, oid::bigint
+FROM renamed n
+WHERE EXISTS (SELECT FROM offboard.tombstones WHERE table_name = n.table_name)
+   OR EXISTS (SELECT FROM offboard.loose_parts WHERE table_name = n.table_name)
+   OR EXISTS (SELECT FROM offboard.needs WHERE table_name = n.table_name COLLATE "C")
+   OR EXISTS (SELECT FROM offboard.vault WHERE shape_id = ANY (ARRAY(SELECT id FROM offboard.shapes WHERE table_name = n.table_name)))

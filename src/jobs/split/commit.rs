@@ -1,13 +1,13 @@
 //! From `running` to `finishing`: the split itself.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use diesel::prelude::*;
 
 use super::passes::{self, Job};
 use super::{batches, waits_for_hold, waits_for_outbox};
-use crate::db::query;
 use crate::db::schema::decommission_requests::{self as table, dsl};
 use crate::db::schema::departed_tenants;
+use crate::db::{self, Conflict, query};
 use crate::jobs::departed::Scope;
 use crate::jobs::executor::Executor;
 use crate::jobs::outbox;
@@ -16,7 +16,25 @@ use crate::jobs::requests::{self, Request, State, verification};
 use crate::plan::{Kind, Pass, Plan};
 use crate::settings::Settings;
 
-pub fn split(conn: &mut PgConnection, plan: &Plan, settings: &Settings, request: &Request) -> Result<bool> {
+/// The shortcut did not hold, or the tenant is too large for it.
+#[derive(Debug, thiserror::Error)]
+#[error("the split must list every row")]
+pub struct NeedsCare;
+
+pub fn hastily(conn: &mut PgConnection, plan: &Plan, settings: &Settings, request: &Request) -> Result<bool> {
+    let pass: Pass = Pass::hasty(plan);
+    split(conn, &pass, settings, request).map_err(|error| {
+        let is_overtaken: bool = error.is::<Conflict>() || db::refusing_constraint(&error).is_some();
+        if is_overtaken && pass.takes_shortcut() { NeedsCare.into() } else { error }
+    })
+}
+
+pub fn carefully(conn: &mut PgConnection, plan: &Plan, settings: &Settings, request: &Request) -> Result<bool> {
+    split(conn, &Pass::real(plan, Kind::Split), settings, request)
+}
+
+fn split(conn: &mut PgConnection, pass: &Pass, settings: &Settings, request: &Request) -> Result<bool> {
+    let plan: &Plan = pass.plan;
     if waits_for_hold(conn, request)? || waits_for_outbox(conn, request)? {
         return Ok(false);
     }
@@ -27,19 +45,20 @@ pub fn split(conn: &mut PgConnection, plan: &Plan, settings: &Settings, request:
     verification::verify(conn, plan, &request.claim())?.context("the tenant changed after the request started")?;
 
     let job: Job = Job { plan, settings, scope: &scope, request: Some(request.id) };
-    let pass: Pass = Pass::real(plan, Kind::Split);
-    let mut executor: Executor = job.decide(conn, &pass)?;
+    let mut executor: Executor = job.decide(conn, pass)?;
+    executor.run(conn, &pass.count_unlisted())?;
+    let is_large: bool = executor.receipt(conn)?.removed() > settings.worker.rows_per_transaction.into();
+    ensure!(!(is_large && pass.takes_shortcut()), NeedsCare);
     executor.run(conn, &pass.count_stayed())?;
     outbox::queue_after_hooks(conn, plan, request.id, tenant)?;
 
-    let (receipt, batches): (Receipt, i32) =
-        if executor.receipt(conn)?.removed() > settings.worker.rows_per_transaction.into() {
-            batches::begin(conn, &job, &pass, &mut executor, request.id)?
-        } else {
-            let receipt: Receipt = job.apply(conn, &mut executor, &pass.apply())?;
-            outbox::queue_containers(conn, plan, job.request, &scope.tenants)?;
-            (receipt, 0)
-        };
+    let (receipt, batches): (Receipt, i32) = if is_large {
+        batches::begin(conn, &job, pass, &mut executor, request.id)?
+    } else {
+        let receipt: Receipt = job.apply(conn, &mut executor, &pass.apply())?;
+        outbox::queue_containers(conn, plan, job.request, &scope.tenants)?;
+        (receipt, 0)
+    };
     job.wipe_signatures(conn)?;
 
     let departure = (departed_tenants::tenant_id.eq(tenant), departed_tenants::request_id.eq(request.id));

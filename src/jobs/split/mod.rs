@@ -56,18 +56,29 @@ pub async fn round(app: &App) -> Result<bool> {
 
 async fn step(app: &App, plan: &Arc<Plan>, id: i64) -> Result<bool> {
     let request: Request = app.db.transaction(move |conn| requests::get(conn, id)).await?;
-    let work: fn(&mut PgConnection, &Plan, &Settings, &Request) -> Result<bool> = match request.state {
-        State::Pending => start::start,
-        State::Running => commit::split,
-        State::Finishing if request.batches_done < request.batches_total => batches::next,
-        State::Finishing => return finish::finish(app, plan, request).await,
-        _ => return Ok(false),
-    };
-    let (plan, settings): (Arc<Plan>, Arc<Settings>) = (plan.clone(), app.settings.clone());
+    match request.state {
+        State::Pending => take(app, plan, &request, start::start).await,
+        State::Running => match take(app, plan, &request, commit::hastily).await {
+            Err(error) if error.is::<commit::NeedsCare>() => take(app, plan, &request, commit::carefully).await,
+            outcome => outcome,
+        },
+        State::Finishing if request.batches_done < request.batches_total => {
+            take(app, plan, &request, batches::next).await
+        }
+        State::Finishing => finish::finish(app, plan, request).await,
+        _ => Ok(false),
+    }
+}
+
+type Work = fn(&mut PgConnection, &Plan, &Settings, &Request) -> Result<bool>;
+
+/// Does `work` under the lock, unless another daemon took that step while the lock was awaited.
+async fn take(app: &App, plan: &Arc<Plan>, seen: &Request, work: Work) -> Result<bool> {
+    let (plan, settings, seen): (Arc<Plan>, Arc<Settings>, Request) =
+        (plan.clone(), app.settings.clone(), seen.clone());
     app.exclusively(move |conn| {
-        let now: Request = requests::get(conn, id)?;
-        // Another daemon may have taken this step while the lock was awaited.
-        if (now.state, now.batches_done) == (request.state, request.batches_done) {
+        let now: Request = requests::get(conn, seen.id)?;
+        if (now.state, now.batches_done) == (seen.state, seen.batches_done) {
             work(conn, &plan, &settings, &now)
         } else {
             Ok(true)

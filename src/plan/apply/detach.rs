@@ -18,6 +18,15 @@ impl Pass<'_> {
                 statements.push(self.nulling(rule, detach, condition).when(parent, &Fate::GOING));
             }
         }
+        for link in self.unlisted().flat_map(|table| self.plan.links_of(&table.incoming)) {
+            for (rule, detach) in self.ends(link).0.rules.iter().filter_map(|rule| Some((rule, rule.detach(link)?))) {
+                statements.push(self.nulling(
+                    rule,
+                    detach,
+                    sql::all([self.points_at_unlisted(link), self.keeps_using(link)]),
+                ));
+            }
+        }
         statements
     }
 

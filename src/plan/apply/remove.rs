@@ -13,7 +13,11 @@ impl Pass<'_> {
         let mut statements: Vec<Statement> = Vec::new();
         for group in self.removal_order() {
             let tables: Vec<&Table> = group.tables.iter().map(|id| &self.plan.tables[*id]).collect();
-            statements.push(self.remove_together(&tables).when_any(group.tables, &Fate::GOING));
+            if self.is_unlisted(tables[0]) {
+                statements.extend(self.remove_unlisted(tables[0]));
+            } else {
+                statements.push(self.remove_together(&tables).when_any(group.tables, &Fate::GOING));
+            }
         }
         statements.extend(self.tables().filter(|table| self.removes_from(table)).filter_map(refuse_survivors));
         statements
@@ -67,10 +71,11 @@ impl Pass<'_> {
     }
 
     /// No lock stops the application from using a reference that the database does not check.
-    fn notice_late_reference(&self, link: &Link) -> Statement {
+    pub(in crate::plan) fn notice_late_reference(&self, link: &Link) -> Statement {
         let (child, parent): (&Table, &Table) = self.ends(link);
-        let by_another: String = format!("{} <> pg_current_xact_id()::xid", child.column("xmin"));
-        let condition: String = sql::all([link.filter(), self.points_at_fate(link, &Fate::GOING), by_another]);
+
+        let condition: String =
+            sql::all([link.filter(), self.points_at_fate(link, &Fate::GOING), child.is_by_another_transaction()]);
         Statement::new(
             format!("check {}", link.name),
             format!("SELECT FROM {} WHERE {condition} LIMIT 1", child.scan()),

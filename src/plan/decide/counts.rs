@@ -1,6 +1,6 @@
 //! The counts that the work tables alone do not give.
 
-use crate::plan::model::{LinkId, Rule, Table};
+use crate::plan::model::{Rule, Table};
 use crate::plan::pass::Pass;
 use crate::plan::step::{Counter, Effect, Fate, Statement, Step, each};
 use crate::plan::tenancy::Tenants;
@@ -26,13 +26,12 @@ impl Pass<'_> {
                 "ob_x.ob_fate <> 'kept'".to_owned(),
                 has_rule("ob_x", table, |other| other.index == rule.index),
             ]);
-            let lineage: Vec<LinkId> = rule.lineage();
-            let names_tenant: bool =
-                rule.role() == Role::Record && self.plan.deciding(table, &lineage).all(|(link, _)| link.names_tenant);
+
+            let is_noted: bool = self.notes_its_tenant(table, rule);
             for theirs in self.plan.belongs_under(table, rule, Tenants::Scope) {
                 statements
                     .push(count(format!("SELECT count(*) FROM {} WHERE {theirs}", table.scan()), Counter::Theirs));
-                if !names_tenant {
+                if !is_noted {
                     let sql: String = format!(
                         "SELECT count(*) FROM {} WHERE {theirs} AND {}",
                         table.scan(),
@@ -41,7 +40,7 @@ impl Pass<'_> {
                     statements.push(count(sql, Counter::Listed));
                 }
             }
-            if names_tenant {
+            if is_noted {
                 let in_scope: String = self.plan.is_one_of("ob_x.ob_tenant", self.plan.tenant_key(), Tenants::Scope);
                 statements.push(count(
                     format!("SELECT count(*) FROM {} ob_x WHERE {is_listed} AND {in_scope}", table.work()),
@@ -50,6 +49,16 @@ impl Pass<'_> {
             }
         }
         each(statements)
+    }
+
+    /// Whether a listed row under `rule` is the scope's exactly when its `ob_tenant` says so.
+    fn notes_its_tenant(&self, table: &Table, rule: &Rule) -> bool {
+        let may_differ = |rule: &Rule| match rule.role() {
+            Role::Part => true,
+            Role::Staff => !rule.through.is_empty(),
+            role => role.follows() && !rule.tenant.is_empty(),
+        };
+        rule.role() != Role::Staff && !self.plan.is_or_follows(table, rule, may_differ)
     }
 
     /// The rows that go although they refer to a live tenant's: a sign that they may be that tenant's too.

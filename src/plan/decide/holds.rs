@@ -77,10 +77,14 @@ impl Pass<'_> {
     /// Counting reads the index alone, and never a neighbour's entries, whatever the planner expects of the join.
     fn has_more_referrers_than_let_go(&self, link: &Link, refers: &str) -> String {
         let (child, parent): (&Table, &Table) = self.ends(link);
-        let referrers: String = format!("(SELECT count(*) FROM {} WHERE {refers})", child.scan());
         if !self.lists(child) {
-            return format!("{referrers} > 0");
+            return format!(
+                "(SELECT count(*) FROM {} WHERE {}) > 0",
+                child.scan(),
+                sql::all([refers.to_owned(), self.keeps_using(link)])
+            );
         }
+        let referrers: String = format!("(SELECT count(*) FROM {} WHERE {refers})", child.scan());
         let columns: String = link.columns.iter().map(copied("ob_x")).unique().join(", ");
         format!(
             "ob_p.ctid IN (SELECT ob_p.ctid FROM {} ob_p \

@@ -3,6 +3,8 @@ DO $$ BEGIN
     SET LOCAL temp_buffers = '128MB';
 EXCEPTION WHEN invalid_parameter_value THEN NULL;
 END $$;
+-- The rows in hand have just been read, so going back to them by index is cheap.
+SET LOCAL random_page_cost = 1.1;
 -- A small sample is enough to choose between a hash join and index look-ups.
 SET LOCAL default_statistics_target = 5;
 
