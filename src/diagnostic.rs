@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet, normalize_untrusted_str};
 use serde::Serialize;
 use strum::{EnumIter, IntoStaticStr};
 
@@ -66,11 +66,28 @@ pub struct Diagnostic {
     /// Bytes of the policy file.
     #[serde(skip)]
     pub span: Option<Range<usize>>,
+    #[serde(skip)]
+    pub remedy: Option<Remedy>,
+}
+
+/// A mend that destroys nothing, for `init` to apply: list `column` under `key` in the table's rule.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Remedy {
+    pub table: String,
+    pub key: &'static str,
+    pub column: String,
 }
 
 impl Diagnostic {
     pub fn error(code: Code, message: impl Into<String>, help: impl Into<String>) -> Diagnostic {
-        Diagnostic { severity: Severity::Error, code, message: message.into(), help: help.into(), span: None }
+        Diagnostic {
+            severity: Severity::Error,
+            code,
+            message: message.into(),
+            help: help.into(),
+            span: None,
+            remedy: None,
+        }
     }
 
     pub fn warning(code: Code, message: impl Into<String>, help: impl Into<String>) -> Diagnostic {
@@ -79,6 +96,10 @@ impl Diagnostic {
 
     pub fn at(self, span: Range<usize>) -> Diagnostic {
         Diagnostic { span: Some(span), ..self }
+    }
+
+    pub fn mended_by(self, table: &str, key: &'static str, column: &str) -> Diagnostic {
+        Diagnostic { remedy: Some(Remedy { table: table.to_owned(), key, column: column.to_owned() }), ..self }
     }
 
     pub fn is_error(&self) -> bool {
@@ -101,7 +122,7 @@ impl Diagnostic {
             let mark = AnnotationKind::Primary.span(span.start - start..span.end - start);
             group = group.element(Snippet::source(&source[start..end]).line_start(line).path(path).annotation(mark));
         }
-        Renderer::plain().render(&[group.element(Level::HELP.message(&self.help))])
+        Renderer::plain().render(&[group.element(Level::HELP.message(normalize_untrusted_str(&self.help)))])
     }
 }
 

@@ -8,6 +8,7 @@ pub mod daemon;
 pub mod db;
 pub mod demo;
 pub mod diagnostic;
+pub mod draft;
 pub mod duration;
 pub mod hooks;
 pub mod jobs;

@@ -1,5 +1,7 @@
 //! The application's schema, as PostgreSQL describes it.
 
+mod names;
+
 use anyhow::{Context, Result};
 use diesel::PgConnection;
 use serde::Deserialize;

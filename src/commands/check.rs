@@ -1,6 +1,6 @@
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use itertools::Itertools;
 use serde::Serialize;
 
@@ -38,6 +38,11 @@ struct Located<'a> {
 
 pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let app: App = context.connected().await?;
+    ensure!(
+        app.settings.policy.exists(),
+        "there is no policy at {}; draft one with `offboard init`",
+        app.settings.policy.display()
+    );
     let source: String = text_file::read(&app.settings.policy)?;
     let found: Vec<Diagnostic> = check::all(&app, &source, args.schema_only).await?;
     let errors: u64 = found.iter().filter(|diagnostic| diagnostic.is_error()).count() as u64;

@@ -8,6 +8,8 @@ mod completions;
 mod context;
 mod demo;
 mod export;
+mod graph;
+mod init;
 mod manual;
 mod migrate;
 mod outbox;
@@ -50,7 +52,9 @@ pub struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Demo(demo::Args),
+    Init(init::Args),
     Check(check::Args),
+    Graph(graph::Args),
     Migrate(migrate::Args),
     Plan(plan::Args),
     Request(request::Args),
@@ -85,7 +89,9 @@ pub fn main() -> ExitCode {
 async fn dispatch(command: Command, context: &Context) -> Result<ExitCode> {
     match command {
         Command::Demo(args) => demo::run(args, context).await,
+        Command::Init(args) => init::run(args, context).await,
         Command::Check(args) => check::run(args, context).await,
+        Command::Graph(args) => graph::run(args, context).await,
         Command::Migrate(args) => migrate::run(args, context).await,
         Command::Plan(args) => plan::run(args, context).await,
         Command::Request(args) => request::run(args, context).await,

@@ -11,21 +11,21 @@ pub struct Probe {
     /// The policy's key.
     pub key: &'static str,
     pub span: Range<usize>,
-    /// What follows `PREPARE name`. It is never run.
-    pub prepared: String,
+    /// Analyses the SQL without running it.
+    pub script: String,
 }
 
 pub fn probes(plan: &Plan) -> Vec<Probe> {
     let mut probes: Vec<Probe> = Vec::new();
     let mut add = |key: &'static str, text: &Text, statement: &dyn Fn(String) -> String| {
-        probes.push(Probe { key, span: text.span(), prepared: statement(sql::expression(text.get_ref())) });
+        probes.push(Probe { key, span: text.span(), script: statement(sql::expression(text.get_ref())) });
     };
     let condition = |table: &Table| {
         let scan: String = table.scan();
-        move |sql: String| format!("AS SELECT FROM {scan} WHERE {sql}")
+        move |sql: String| format!("EXPLAIN SELECT FROM {scan} WHERE {sql}")
     };
     let assignment = |table: &Table, column: &Text| {
-        let start: String = format!("AS UPDATE {} SET {} = ", table.scan(), sql::ident(column.get_ref()));
+        let start: String = format!("EXPLAIN UPDATE {} SET {} = ", table.scan(), sql::ident(column.get_ref()));
         table.relation.column(column.get_ref()).map(|_| move |sql: String| format!("{start}{sql}"))
     };
 
@@ -69,13 +69,15 @@ pub fn probes(plan: &Plan) -> Vec<Probe> {
     let key_type: &str = &plan.tenant_key().base_type;
     for text in plan.policy.hooks.iter().filter_map(|hook| hook.query.as_ref()) {
         let query: String = sql::expression(text.get_ref().trim_end().trim_end_matches(';'));
-        add("query", text, &|_| format!("({key_type}) AS SELECT FROM {query} ob_q"));
+        add("query", text, &|_| {
+            format!("PREPARE ob_probe ({key_type}) AS SELECT FROM {query} ob_q; DEALLOCATE ob_probe")
+        });
     }
     let tenant = &plan.policy.tenant;
     for (key, text) in
         tenant.system.iter().map(|text| ("system", text)).chain(tenant.protected.iter().map(|text| ("protected", text)))
     {
-        add(key, text, &|_| format!("AS SELECT {}::{key_type}", sql::literal(text.get_ref())));
+        add(key, text, &|_| format!("EXPLAIN SELECT {}::{key_type}", sql::literal(text.get_ref())));
     }
     probes
 }

@@ -30,7 +30,8 @@ pub fn resolve(plan: &Plan, table: &Table, rule: &Rule, errors: &mut Vec<Diagnos
     for column in &table.relation.columns {
         let mut refuse = |code: Code, why: String, help: &str| {
             let message: String = format!("`{}.{}` cannot be wiped: {why}", table.name(), column.name);
-            errors.push(Diagnostic::error(code, message, help).at(rule.spec.table.span()));
+            let error: Diagnostic = Diagnostic::error(code, message, help).at(rule.spec.table.span());
+            errors.push(error.mended_by(table.name(), "keep", &column.name));
         };
         let identifies: bool =
             table.key.contains(column) || plan.links_of(&rule.tenant).any(|link| link.columns.contains(column));

@@ -3,6 +3,7 @@
 mod edits;
 mod read;
 mod section;
+mod syntax;
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
@@ -10,6 +11,7 @@ use toml::Spanned;
 
 pub use edits::Accepted;
 
+use crate::diagnostic::Code;
 use crate::duration::Retention;
 
 /// The store of a file or container that names none.
@@ -99,6 +101,12 @@ pub struct Rule {
     pub secret: Vec<Text>,
     /// Columns that are exported although they are named like a secret.
     pub export: Vec<Text>,
+    /// Columns that are named like links and are none. Like `allow`, it changes only what `check` says.
+    #[serde(skip)]
+    pub unlinked: Vec<Text>,
+    /// The warnings about this table that its author has accepted.
+    #[serde(skip)]
+    pub allow: Vec<Code>,
     pub triggers: Vec<Text>,
     pub was: Vec<Text>,
     #[serde(rename = "move")]

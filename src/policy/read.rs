@@ -9,44 +9,24 @@ use toml::de::DeTable;
 use super::section::{Problems, Section, UNDECIDED, Value};
 use super::{
     Columns, Container, DEFAULT_STORE, Disabled, FileKey, Files, Hook, Policy, Reference, Role, Rule, Tenant, Text,
-    Through,
+    Through, syntax,
 };
 use crate::diagnostic::{Code, Diagnostic};
+use crate::spelling;
 
-const TENANT_KEYS: [&str; 16] = [
-    "table",
-    "column",
-    "name",
-    "display_name",
-    "system",
-    "protected",
-    "disabled",
-    "keep",
-    "set",
-    "files",
-    "containers",
-    "detach",
-    "holds",
-    "secret",
-    "export",
-    "was",
-];
-const RULE_KEYS: [&str; 11] =
-    ["table", "role", "where", "tenant", "files", "detach", "holds", "secret", "export", "triggers", "was"];
+const TENANT_KEYS: [&str; 9] =
+    ["column", "name", "display_name", "system", "protected", "disabled", "keep", "set", "containers"];
+const RULE_KEYS: [&str; 4] = ["role", "where", "tenant", "triggers"];
+/// What both [tenant] and any rule take.
+const TABLE_KEYS: [&str; 9] = ["table", "files", "detach", "holds", "secret", "export", "unlinked", "allow", "was"];
 
 impl Policy {
     /// Every problem, and as much of the policy as could be read, so that it can still be held against the schema.
     pub fn read(source: &str) -> (Option<Policy>, Vec<Diagnostic>) {
-        let document: Spanned<DeTable> = match DeTable::parse(source) {
-            Ok(document) => document,
-            Err(error) => {
-                let message: String = format!("the policy is not valid TOML: {}", error.message());
-                let mut diagnostic: Diagnostic =
-                    Diagnostic::error(Code::Syntax, message, "mend the line; text goes in straight quotes");
-                diagnostic.span = error.span();
-                return (None, vec![diagnostic]);
-            }
-        };
+        let (document, errors): (Spanned<DeTable>, Vec<toml::de::Error>) = DeTable::parse_recoverable(source);
+        if !errors.is_empty() {
+            return (None, syntax::problems(source, &errors));
+        }
         let problems: Problems = Problems::default();
         let root: Section = Section::root(document.get_ref(), &problems);
         root.allow(&["tenant", "rule", "reference", "hook"], "the policy");
@@ -65,7 +45,7 @@ impl Policy {
 }
 
 fn tenant(section: &Section) -> Option<Tenant> {
-    section.allow(&TENANT_KEYS, "[tenant]");
+    section.allow(&[&TENANT_KEYS[..], &TABLE_KEYS].concat(), "[tenant]");
     for (key, example) in
         [("table", "\"accounts\""), ("column", "\"account_id\""), ("name", "\"slug\""), ("display_name", "\"name\"")]
     {
@@ -175,7 +155,7 @@ fn role(section: &Section) -> Option<Role> {
             return None;
         }
     };
-    section.allow(&[&RULE_KEYS[..], keys].concat(), &format!("a rule with the role `{role}`"));
+    section.allow(&[keys, &RULE_KEYS, &TABLE_KEYS].concat(), &format!("a rule with the role `{role}`"));
     if let Some((key, example)) = required {
         section.require(key, example);
     }
@@ -193,6 +173,8 @@ fn rule(section: &Section, table: Text, role: Role) -> Rule {
         holds: section.texts("holds"),
         secret: section.texts("secret"),
         export: section.texts("export"),
+        unlinked: section.texts("unlinked"),
+        allow: section.texts("allow").into_iter().filter_map(|text| allowed(section, text)).collect(),
         triggers: section.texts("triggers"),
         was: section.texts("was"),
         moves: section.assignments("move"),
@@ -211,6 +193,18 @@ fn rule(section: &Section, table: Text, role: Role) -> Rule {
         of: section.texts("of").into_iter().filter_map(|text| section.parsed(text)).collect(),
         reason: section.text("reason"),
     }
+}
+
+/// Only the warnings that a sound policy can be left with.
+fn allowed(section: &Section, text: Text) -> Option<Code> {
+    let codes: [Code; 4] = [Code::MissingIndex, Code::MoveCollision, Code::SeveralPaths, Code::TiedRecord];
+    let found: Option<Code> = codes.into_iter().find(|code| <&str>::from(code) == text.get_ref());
+    if found.is_none() {
+        let names: [&str; 4] = codes.map(Into::into);
+        let help: String = spelling::suggest(text.get_ref(), names, &format!("write one of {}", names.join(", ")));
+        section.bad_value(text.span(), format!("`{text}` is not a warning that can be allowed"), help);
+    }
+    found
 }
 
 #[derive(PartialEq, strum::EnumString, strum::VariantNames)]

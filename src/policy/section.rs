@@ -28,7 +28,7 @@ pub struct Section<'a> {
 
 impl<'a> Section<'a> {
     pub fn root(table: &'a DeTable<'a>, problems: &'a Problems) -> Section<'a> {
-        Section { title: "the policy".to_owned(), table, span: 0..0, problems }
+        Section { title: "the policy".to_owned(), table, span: 0..0, problems }.decided()
     }
 
     /// `value` as a section of its own.
@@ -37,14 +37,17 @@ impl<'a> Section<'a> {
             self.bad_value(value.span(), format!("{title} must be a table"), "give it keys, as in { key = \"value\" }");
             return None;
         };
-        let section: Section = Section { title: title.to_owned(), table, span: value.span(), problems: self.problems };
-        if let Some(question) = section.text(UNDECIDED) {
-            let message: String = format!("{title} is undecided: {}", question.get_ref());
-            self.report(
-                Diagnostic::error(Code::Undecided, message, "decide, then delete this line").at(question.span()),
-            );
+        Some(Section { title: title.to_owned(), table, span: value.span(), problems: self.problems }.decided())
+    }
+
+    /// Reports the section's open question, if it has one.
+    fn decided(self) -> Section<'a> {
+        if let Some((key, question)) = self.table.get_key_value(UNDECIDED) {
+            let message: String =
+                format!("{} is undecided: {}", self.title, question.get_ref().as_str().unwrap_or_default());
+            self.report(Diagnostic::error(Code::Undecided, message, "decide, then delete this line").at(key.span()));
         }
-        Some(section)
+        self
     }
 
     pub fn report(&self, diagnostic: Diagnostic) {

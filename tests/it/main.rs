@@ -10,6 +10,7 @@ mod demo;
 mod deploy;
 mod outside;
 mod plain_delete;
+mod policy;
 mod requests;
 mod story;
 mod story_variants;

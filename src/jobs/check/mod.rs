@@ -18,6 +18,8 @@ use crate::diagnostic::{Code, Diagnostic, Misfit};
 use crate::plan::{self, Plan, Probe};
 use crate::policy::Policy;
 
+const INSUFFICIENT_PRIVILEGE: &str = "42501";
+
 /// Every problem with the policy in `source`, errors first, then by line. With `schema_only`, it
 /// needs nothing but the application's empty tables.
 pub async fn all(app: &App, source: &str, schema_only: bool) -> Result<Vec<Diagnostic>> {
@@ -58,12 +60,13 @@ fn with_server(
     schema_only: bool,
     earlier: &[Diagnostic],
 ) -> Result<Vec<Diagnostic>> {
-    let mut found: Vec<Diagnostic> = Vec::new();
+    let mut found: Vec<Diagnostic> = if schema_only { Vec::new() } else { privileges::missing(conn, plan)? };
+    // Until the tables' own grants are in place, a probe that is denied says nothing new.
+    let minds_denial: bool = !schema_only && found.is_empty();
     for probe in plan::probes(plan) {
-        found.extend(compile(conn, &probe)?);
+        found.extend(compile(conn, &probe)?.filter(|problem| minds_denial || problem.code != Code::MissingPrivilege));
     }
     if !schema_only {
-        found.extend(privileges::missing(conn, plan)?);
         let has = |wanted: &dyn Fn(&Diagnostic) -> bool| {
             earlier.iter().any(|diagnostic| diagnostic.is_error() && wanted(diagnostic))
         };
@@ -73,12 +76,18 @@ fn with_server(
     Ok(found)
 }
 
-/// PREPARE analyses a statement without running it, and asks for no privilege on its tables.
 fn compile(conn: &mut PgConnection, probe: &Probe) -> Result<Option<Diagnostic>> {
-    let script: String = format!("PREPARE offboard_probe {}; DEALLOCATE offboard_probe", probe.prepared);
-    match conn.transaction(|conn| conn.batch_execute(&script)).map_err(anyhow::Error::from) {
+    match conn.transaction(|conn| conn.batch_execute(&probe.script)).map_err(anyhow::Error::from) {
         Ok(()) => Ok(None),
         Err(error) if db::is_transient(&error) => Err(error),
+        Err(error) if db::sqlstate(&error).as_deref() == Some(INSUFFICIENT_PRIVILEGE) => {
+            let message: String =
+                format!("`{}` may not run, so every split would fail: {}", probe.key, db::describe(&error));
+            Ok(Some(
+                Diagnostic::error(Code::MissingPrivilege, message, "grant the role what it uses")
+                    .at(probe.span.clone()),
+            ))
+        }
         Err(error) => {
             // The server's own words, since they can quote nothing but the policy.
             let message: String = format!("`{}` does not compile, so every split would fail: {error}", probe.key);

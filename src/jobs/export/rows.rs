@@ -7,14 +7,11 @@ use diesel::{PgConnection, QueryableByName, RunQueryDsl};
 use itertools::{Either, Itertools};
 use serde_json::{Value, json};
 
+use crate::catalog::Column;
 use crate::db::{Query, query};
 use crate::plan::{Plan, Rule, Table, Tenants};
 use crate::policy::{self, Role};
 use crate::sql;
-
-/// Looked for in a column's name, without regard to case or underscores.
-const SECRET_WORDS: [&str; 8] =
-    ["password", "passwd", "passphrase", "token", "secret", "apikey", "privatekey", "credential"];
 
 pub struct Selection<'a> {
     pub table: &'a Table,
@@ -42,7 +39,7 @@ pub fn select(plan: &Plan) -> (Vec<Selection<'_>>, Vec<Value>) {
             return Either::Right(json!({ "name": table.name(), "why": why }));
         }
         let (columns, left_out) =
-            table.relation.columns.iter().partition_map(|column| match why_left_out(table, &column.name) {
+            table.relation.columns.iter().partition_map(|column| match why_left_out(table, column) {
                 None => Either::Left(column.name.as_str()),
                 Some(why) => Either::Right(json!({ "name": column.name, "why": why })),
             });
@@ -61,20 +58,15 @@ fn own_rows<'a>(plan: &Plan, table: &Table, rule: &'a Rule) -> impl Iterator<Ite
 }
 
 /// A column that one of a table's rules calls secret is left out of all its rows.
-fn why_left_out(table: &Table, column: &str) -> Option<&'static str> {
+fn why_left_out(table: &Table, column: &Column) -> Option<&'static str> {
     let is_in = |list: fn(&policy::Rule) -> &Vec<policy::Text>| {
-        table.rules.iter().flat_map(|rule| list(&rule.spec)).any(|name| name.get_ref() == column)
+        table.rules.iter().flat_map(|rule| list(&rule.spec)).any(|name| *name.get_ref() == column.name)
     };
     if is_in(|rule| &rule.secret) {
         Some("secret")
     } else {
-        (is_named_like_a_secret(column) && !is_in(|rule| &rule.export)).then_some("named like a secret")
+        (column.is_named_like_a_secret() && !is_in(|rule| &rule.export)).then_some("named like a secret")
     }
-}
-
-fn is_named_like_a_secret(column: &str) -> bool {
-    let letters: String = column.to_lowercase().replace("secretar", "").replace(['_', '-', ' '], "");
-    SECRET_WORDS.iter().any(|word| letters.contains(word))
 }
 
 impl Selection<'_> {

@@ -2,14 +2,11 @@
 
 use itertools::Itertools;
 
-use crate::catalog::{Column, Family};
+use crate::catalog::Column;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::plan::Plan;
 use crate::plan::model::{Link, Table};
 use crate::policy::Role;
-
-/// Words that mark a text column as holding another system's identifier.
-const FOREIGN_WORDS: [&str; 3] = ["external", "tax", "stripe"];
 
 pub fn undeclared_links(plan: &Plan) -> Vec<Diagnostic> {
     let mut warnings: Vec<Diagnostic> = Vec::new();
@@ -20,30 +17,24 @@ pub fn undeclared_links(plan: &Plan) -> Vec<Diagnostic> {
     {
         let is_linked = |column: &Column| {
             table.key == std::slice::from_ref(column)
+                || (table.key.contains(column) && column.name == format!("{}_id", table.relation.bare_name))
+                || table.rules.iter().flat_map(|rule| &rule.spec.unlinked).any(|name| *name.get_ref() == column.name)
                 || plan.links_of(&table.outgoing).any(|link| link.has_column(&column.name))
         };
         let unlinked: String = (table.relation.columns.iter())
-            .filter(|column| looks_like_link(column) && !is_linked(column))
+            .filter(|column| column.looks_like_link() && !is_linked(column))
             .map(|column| format!("`{}`", column.name))
             .join(", ");
         if !unlinked.is_empty() {
             let message: String =
-                format!("in `{}`, {unlinked} may refer to rows that would go without regard to it", table.name());
+                format!("in `{}`, {unlinked} may point at rows that a split would remove from under it", table.name());
             let help: &str =
-                "declare each link with a [[reference]]; ignore this for an identifier from another system";
+                "declare each link with a [[reference]], and list the columns that are none under `unlinked`";
             warnings
                 .push(Diagnostic::warning(Code::UndeclaredLink, message, help).at(table.rules[0].spec.table.span()));
         }
     }
     warnings
-}
-
-fn looks_like_link(column: &Column) -> bool {
-    let is_foreign: bool =
-        column.is_text() && FOREIGN_WORDS.iter().any(|word| column.name.to_lowercase().contains(word));
-    (column.name.ends_with("_id") || column.name.ends_with("Id"))
-        && (column.is_text() || matches!(column.family, Family::Integer | Family::Uuid))
-        && !is_foreign
 }
 
 /// A table with no tenant column, whose references could lead to different tenants.
@@ -81,7 +72,7 @@ pub fn several_paths(plan: &Plan) -> Vec<Diagnostic> {
                 first.columns[0].name
             );
             let help: &str =
-                "`offboard plan TENANT` counts such rows; if the choice is right, list the other columns under `holds`";
+                "`offboard plan TENANT` counts such rows; if the choice is right, add allow = [\"several-paths\"]";
             warnings.push(Diagnostic::warning(Code::SeveralPaths, message, help).at(rule.spec.table.span()));
         }
     }

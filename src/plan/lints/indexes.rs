@@ -58,6 +58,7 @@ pub fn for_files(plan: &Plan) -> Vec<Diagnostic> {
     {
         let indexes: &[Index] = &table.relation.indexes;
         let (key, is_served): (String, bool) = match &files.key {
+            FileKey::Column(name) if table.relation.column(name.get_ref()).is_none() => continue,
             FileKey::Column(name) => (
                 sql::ident(name.get_ref()),
                 indexes.iter().any(|index| index.columns[0].as_ref() == Some(name.get_ref())),

@@ -6,8 +6,11 @@ mod moves;
 mod references;
 mod tenants;
 
+use std::collections::HashSet;
+use std::ops::Range;
+
 use super::Plan;
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Code, Diagnostic};
 
 pub fn errors(plan: &Plan) -> Vec<Diagnostic> {
     let paths: Vec<Diagnostic> = tenants::tangled_paths(plan);
@@ -27,6 +30,9 @@ pub fn errors(plan: &Plan) -> Vec<Diagnostic> {
 }
 
 pub fn warnings(plan: &Plan) -> Vec<Diagnostic> {
+    let allowed: HashSet<(Code, Option<Range<usize>>)> = (plan.policy.all_rules())
+        .flat_map(|rule| rule.allow.iter().map(|code| (*code, Some(rule.table.span()))))
+        .collect();
     [
         doubts::undeclared_links(plan),
         doubts::several_paths(plan),
@@ -35,5 +41,8 @@ pub fn warnings(plan: &Plan) -> Vec<Diagnostic> {
         indexes::for_links(plan),
         indexes::for_files(plan),
     ]
-    .concat()
+    .into_iter()
+    .flatten()
+    .filter(|warning| !allowed.contains(&(warning.code, warning.span.clone())))
+    .collect()
 }

@@ -38,7 +38,8 @@ pub fn undecided(plan: &Plan) -> Vec<Diagnostic> {
             } else {
                 format!("{holds}, or detach = [\"{name}\"] to null the reference")
             };
-            errors.push(Diagnostic::error(Code::DetachOrHolds, message, help).at(rule.spec.table.span()));
+            let error: Diagnostic = Diagnostic::error(Code::DetachOrHolds, message, help).at(rule.spec.table.span());
+            errors.push(error.mended_by(table.name(), "holds", name));
         }
     }
     errors

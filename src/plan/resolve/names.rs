@@ -73,7 +73,8 @@ pub fn check_columns(plan: &Plan, errors: &mut Vec<Diagnostic>) {
 }
 
 fn columns_named(spec: &policy::Rule) -> impl Iterator<Item = &Text> {
-    let lists: [&Vec<Text>; 11] = [
+    let lists: [&Vec<Text>; 12] = [
+        &spec.unlinked,
         &spec.tenant,
         &spec.detach,
         &spec.holds,

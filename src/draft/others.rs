@@ -1,0 +1,87 @@
+//! Places the relations from which no link leads to a tenant.
+
+use std::collections::{HashMap, HashSet};
+
+use super::entry::{Entry, Group};
+use super::links::Schema;
+use super::people;
+use crate::catalog::{Kind, Relation};
+
+const FRAMEWORKS: [&str; 22] = [
+    "__EFMigrationsHistory",
+    "__diesel_schema_migrations",
+    "__drizzle_migrations",
+    "_prisma_migrations",
+    "_sqlx_migrations",
+    "SequelizeMeta",
+    "alembic_version",
+    "ar_internal_metadata",
+    "auth_group",
+    "auth_group_permissions",
+    "auth_permission",
+    "data_migrations",
+    "databasechangelog",
+    "databasechangeloglock",
+    "django_content_type",
+    "django_migrations",
+    "flyway_schema_history",
+    "goose_db_version",
+    "knex_migrations",
+    "knex_migrations_lock",
+    "migrations",
+    "schema_migrations",
+];
+
+pub fn place<'a>(schema: &Schema<'a>, entries: &mut HashMap<i64, Entry<'a>>) {
+    let connected: HashSet<i64> = connected(schema, entries.values().map(|entry| entry.table).collect());
+    for relation in &schema.catalog.relations {
+        entries.entry(relation.oid).or_insert_with(|| entry(schema, relation, connected.contains(&relation.oid)));
+    }
+}
+
+fn entry<'a>(schema: &Schema<'a>, table: &'a Relation, is_connected: bool) -> Entry<'a> {
+    let shared = |group: Group, reason: &str| {
+        let mut entry: Entry = Entry::with_role(table, group, "shared");
+        entry.name("reason", &[reason]);
+        entry
+    };
+    let unknown = |note: String| {
+        let mut entry: Entry = Entry::with_role(table, Group::Unknown, "undecided");
+        entry.note(note);
+        entry
+    };
+    let points_at_people: bool = schema.from(table).iter().any(|link| people::holds_accounts(schema, link.parent));
+    match (table.kind, schema.polymorphic(table).first()) {
+        (Kind::MaterializedView, _) => Entry::with_role(table, Group::Views, "view"),
+        (Kind::Foreign, _) => shared(Group::Unconnected, "a foreign table, which only a hook can clear"),
+        _ if FRAMEWORKS.contains(&table.bare_name.as_str()) => {
+            shared(Group::Frameworks, "the framework's own bookkeeping")
+        }
+        (_, Some((key, kind))) => unknown(format!(
+            "Likely role = \"follows\" and parent = {:?}, with a [[reference]] for each {}; see the end of this file.",
+            key.name, kind.name
+        )),
+        _ if people::holds_accounts(schema, table) => unknown(
+            "Accounts with no tenant: role = \"staff\" with `through`, or \"shared\" if they outlive every tenant."
+                .to_owned(),
+        ),
+        _ if points_at_people => unknown(
+            "It leads only to an account: role = \"follows\" if its rows are that person's, or else \"shared\"."
+                .to_owned(),
+        ),
+        _ if is_connected => shared(Group::Catalogues, "a catalogue that every tenant uses"),
+        _ => shared(Group::Unconnected, "holds no tenant's data"),
+    }
+}
+
+/// The tables that links join to those in `open`, in either direction.
+fn connected<'a>(schema: &Schema<'a>, mut open: Vec<&'a Relation>) -> HashSet<i64> {
+    let mut seen: HashSet<i64> = HashSet::new();
+    while let Some(table) = open.pop() {
+        if seen.insert(table.oid) {
+            open.extend(schema.from(table).iter().map(|link| link.parent));
+            open.extend(schema.to(table).iter().map(|link| link.child));
+        }
+    }
+    seen
+}

@@ -1,0 +1,38 @@
+//! Compares names whatever their style: `line_items`, `LineItem` and `lineItemId` all hold "line" and "item".
+
+use heck::ToSnakeCase;
+
+use crate::catalog::Relation;
+
+/// The words of a name, each cut down to what its singular and its plural have in common.
+pub fn of(name: &str) -> Vec<String> {
+    name.to_snake_case().split('_').map(stem).collect()
+}
+
+fn stem(word: &str) -> String {
+    let word: &str = if word == "people" { "person" } else { word };
+    word.trim_end_matches(['e', 's']).replace('y', "i")
+}
+
+/// Whether the last words of `name` are one of `endings`.
+pub fn ends_in(name: &str, endings: &[&str]) -> bool {
+    let words: Vec<String> = of(name);
+    endings.iter().any(|ending| words.ends_with(&of(ending)))
+}
+
+/// Whether one of `wanted` is among the words of `name`.
+pub fn has(name: &str, wanted: &[&str]) -> bool {
+    let words: Vec<String> = of(name);
+    wanted.iter().any(|word| words.contains(&stem(word)))
+}
+
+/// What `invoice_id` or `invoiceId` is the key of.
+pub fn subject(column: &str) -> Option<Vec<String>> {
+    let mut words: Vec<String> = of(column);
+    (words.pop()? == "id" && !words.is_empty()).then_some(words)
+}
+
+/// Whether `child` is named as a detail of `parent`, as `invoice_lines` is.
+pub fn is_named_after(child: &Relation, parent: &Relation) -> bool {
+    of(&child.bare_name).starts_with(&of(&parent.bare_name))
+}

@@ -1,0 +1,39 @@
+//! Words the TOML parser's errors, with the usual cause of each.
+
+use std::ops::Range;
+
+use itertools::Itertools;
+
+use crate::diagnostic::{Code, Diagnostic};
+
+/// Past this many, the file is more likely not a policy at all.
+const MOST: usize = 20;
+
+/// The first error of each line, since the rest follow from it.
+pub fn problems(source: &str, errors: &[toml::de::Error]) -> Vec<Diagnostic> {
+    let placed =
+        errors.iter().map(|error| (error.span().unwrap_or_default(), error)).sorted_by_key(|(span, _)| span.start);
+    let line_start = |span: &Range<usize>| {
+        source[..source.floor_char_boundary(span.start)].rfind('\n').map_or(0, |newline| newline + 1)
+    };
+    let problem = |(span, error): (Range<usize>, &toml::de::Error)| {
+        let line: &str = source[line_start(&span)..].lines().next().unwrap_or_default();
+        let message: String = format!("the policy is not valid TOML: {}", error.message());
+        let whole_characters: Range<usize> =
+            source.floor_char_boundary(span.start)..source.ceil_char_boundary(span.end);
+        Diagnostic::error(Code::Syntax, message, remedy(line)).at(whole_characters)
+    };
+    placed.take(MOST * MOST).unique_by(|(span, _)| line_start(span)).take(MOST).map(problem).collect()
+}
+
+fn remedy(line: &str) -> &'static str {
+    match () {
+        () if line.contains(['“', '”', '‘', '’', '„']) => "replace the curly quotes with straight ones",
+        () if line.contains(|c: char| c.is_whitespace() && !c.is_ascii()) => {
+            "replace the non-breaking space with a plain one"
+        }
+        () if line.contains('\\') => "double each backslash, or put the text in single quotes",
+        () if line.trim() == "[rule]" => "write [[rule]], with two brackets",
+        () => "mend the line; a key is given once, and text goes in quotes",
+    }
+}
