@@ -122,7 +122,7 @@ impl Pass<'_> {
             return None;
         }
         let key: String =
-            if table.key.is_empty() { "'#' || ob_block".to_owned() } else { key_text(&table.key, copied("ob_h")) };
+            if table.key.is_empty() { "('#' || ob_block)".to_owned() } else { key_text(&table.key, copied("ob_h")) };
         let retentions: String =
             self.plan.retentions(rule).map(|(retain, year_end)| format!("({retain}, {year_end})")).join(", ");
         let pair = |at: usize| format!("ARRAY(SELECT column{at} FROM (VALUES {retentions}) ob_v)");

@@ -54,6 +54,12 @@ fn a_missing_system_tenant_comes_with_an_insert_that_works() {
 }
 
 #[test]
+fn the_insert_leaves_a_gap_for_a_row_that_the_system_tenant_must_refer_to() {
+    let w = quiet_clinic("DELETE FROM clinics; ALTER TABLE clinics ADD mascot bigint NOT NULL REFERENCES breeds");
+    w.run(&["check"]).exits(1).says("migrations:\n").says("'-', <a key of breeds>);");
+}
+
+#[test]
 fn a_policy_that_moves_rows_must_name_a_system_tenant() {
     let w = quiet_clinic("");
     w.edit_policy("system =", "# system =");
