@@ -7,9 +7,11 @@ mod cleanup;
 mod completions;
 mod context;
 mod demo;
+mod disable;
 mod export;
 mod graph;
 mod init;
+mod keys;
 mod manual;
 mod migrate;
 mod outbox;
@@ -69,6 +71,11 @@ enum Command {
     Outbox(outbox::Args),
     Completions(completions::Args),
     Manual(manual::Args),
+    /// Switch a tenant off and log its staff out; no data is lost
+    Disable(disable::Args),
+    /// Switch a disabled tenant on again
+    Enable(disable::Args),
+    Keys(keys::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -106,5 +113,8 @@ async fn dispatch(command: Command, context: &Context) -> Result<ExitCode> {
         Command::Outbox(args) => outbox::run(args, context).await,
         Command::Completions(args) => completions::run(args, Cli::command()),
         Command::Manual(args) => manual::run(args, Cli::command()),
+        Command::Disable(args) => disable::run(args, true, context).await,
+        Command::Enable(args) => disable::run(args, false, context).await,
+        Command::Keys(args) => keys::run(args, context).await,
     }
 }

@@ -103,7 +103,7 @@ async fn wait(app: &App, mut request: Request) -> Result<Request> {
         ProgressBar::new_spinner().with_style(ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}")?);
     let id: i64 = request.id;
     while request.state.is_open() {
-        let progress: String = text::printable(&format!("request {id}: {}", status::progress(&request)));
+        let progress: String = text::printable(&format!("request {id}: {}", request.progress()));
         if spinner.is_hidden() && progress != spinner.message() {
             eprintln!("{progress}");
         }

@@ -1,62 +1,176 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
+use chrono::{DateTime, Utc};
 use itertools::Itertools;
 
 use super::context::Context;
-use super::text;
+use super::text::{self, count, time};
 use crate::app::App;
-use crate::jobs::requests::{self, Request, State};
+use crate::jobs::outbox::Summary;
+use crate::jobs::overview::blocks::Blocks;
+use crate::jobs::overview::queue::Queue;
+use crate::jobs::overview::tombstones::{self, Group, SHOWN, Tombstone, Tombstones, keeper};
+use crate::jobs::overview::{self, Cleanups, Overview};
+use crate::jobs::requests::{self, Request};
+
+/// The overview's lines are cut to this many characters, and its lists to a few lines, so that it fits a screen.
+const WIDTH: usize = 120;
+const NAME_WIDTH: usize = 30;
+const STUCK_SHOWN: usize = 3;
 
 /// Show whether all is well, or one request with its receipt
 #[derive(clap::Args)]
 pub struct Args {
     /// The request's id
     request: Option<i64>,
+    /// List every tombstone instead
+    #[arg(long, conflicts_with = "request")]
+    tombstones: bool,
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let app: App = context.migrated().await?;
     match args.request {
         Some(id) => context.report(&app.db.transaction(move |conn| requests::get(conn, id)).await?, describe_request),
-        None => context.report(&app.db.transaction(|conn| requests::in_states(conn, &State::OPEN)).await?, |open| {
-            let row = |request: &Request| vec![request.id.to_string(), request.tenant_name.clone(), progress(request)];
-            text::table(&["request", "tenant", "state"], open.iter().map(row))
-        }),
+        None if args.tombstones => {
+            let all: Vec<Tombstone> = app.db.transaction(|conn| tombstones::oldest(conn, None, i64::MAX)).await?;
+            context.report(&all, |all| if all.is_empty() { "There are no tombstones.".to_owned() } else { each(all) })
+        }
+        None => context.report(&overview::gather(&app).await?, describe),
     }
 }
 
-/// The state, how far along it is, and what it waits for.
-pub fn progress(request: &Request) -> String {
-    let batches = (request.batches_done < request.batches_total)
-        .then(|| format!(", batch {} of {}", request.batches_done + 1, request.batches_total));
-    format!(
-        "{}{}{}",
-        request.state,
-        batches.unwrap_or_default(),
-        request.error.as_ref().map_or(String::new(), |error| format!(": {error}"))
-    )
+pub fn describe_request(request: &Request) -> String {
+    let facts: String =
+        request.facts().iter().map(|(name, value)| format!("{name:<11}{}", text::printable(value))).join("\n");
+    let receipt: String = request.read_receipt().map(|receipt| text::receipt(&receipt)).unwrap_or_default();
+    format!("request    {}\n{facts}\n\n{receipt}", request.id)
 }
 
-pub fn describe_request(request: &Request) -> String {
-    let facts: [(&str, Option<String>); 9] = [
-        ("tenant", Some(format!("{} ({}, {})", request.display_name, request.tenant_name, request.tenant_id))),
-        ("state", Some(progress(request))),
-        ("reason", request.reason.clone()),
-        ("by", request.api_key.as_ref().map(|key| format!("key {key}")).or(request.requested_by.clone())),
-        ("requested", Some(text::time(request.created_at))),
-        ("not before", request.not_before.map(text::time)),
-        ("started", request.started_at.map(text::time)),
-        ("split", request.split_at.map(text::time)),
-        ("ended", request.finished_at.map(text::time)),
+fn describe(overview: &Overview) -> String {
+    let verdict: String = match overview.problems.len() {
+        0 => "All is well.".to_owned(),
+        _ => overview.problems.iter().map(|problem| clip(&format!("! {problem}"), WIDTH * 2)).join("\n"),
+    };
+    let policy: &str = match (&overview.policy_drift, overview.unapproved_edits.is_empty()) {
+        (Some(_), _) => "fails `offboard check`",
+        (None, false) => "fits the schema; edits wait for approval",
+        (None, true) => "fits the schema",
+    };
+    let sections: [(&str, Vec<String>); 7] = [
+        ("requests", queue(&overview.requests)),
+        ("failures", failures(&overview.requests)),
+        ("outbox", outbox(&overview.outbox)),
+        ("cleanup", vec![cleanup(&overview.cleanup)]),
+        ("policy", vec![policy.to_owned()]),
+        ("blocks", blocks(&overview.blocks)),
+        ("tombstones", kept(&overview.tombstones)),
     ];
-    let facts: String = facts
-        .iter()
-        .filter_map(|(name, value)| Some(format!("{name:<11}{}", text::printable(value.as_ref()?))))
-        .join("\n");
-    format!(
-        "request    {}\n{facts}\n\n{}",
-        request.id,
-        request.read_receipt().map(|receipt| text::receipt(&receipt)).unwrap_or_default()
-    )
+    let lines = sections.iter().flat_map(|(name, lines)| {
+        lines.iter().enumerate().map(move |(at, line)| format!("{:<12}{line}", if at == 0 { name } else { "" }))
+    });
+    format!("{verdict}\n\n{}", lines.map(|line| clip(&line, WIDTH)).join("\n"))
+}
+
+fn queue(queue: &Queue) -> Vec<String> {
+    let states = queue.by_state.iter().filter(|(_, number)| **number > 0);
+    let totals: String = states.map(|(state, number)| format!("{number} {state}")).join(", ");
+    let brake: &str = if queue.braked > 0 { "the brake is on" } else { "the brake is off" };
+    let totals: String = format!("{}; {brake}", if totals.is_empty() { "none" } else { &totals });
+    let open = queue.open.iter().map(request_line);
+    [totals].into_iter().chain(open).chain(more(queue.open_count(), queue.open.len(), "open")).collect()
+}
+
+fn failures(queue: &Queue) -> Vec<String> {
+    let totals: String = match (queue.recently_failed, queue.recently_rejected) {
+        (0, 0) => "none in the last 7 days".to_owned(),
+        (failed, rejected) => format!("{failed} failed and {rejected} rejected in the last 7 days"),
+    };
+    [totals].into_iter().chain(queue.recent_failures.iter().map(request_line)).collect()
+}
+
+fn request_line(request: &Request) -> String {
+    format!("request {}, {}: {}", request.id, clip(&request.tenant_name, NAME_WIDTH), request.progress())
+}
+
+fn outbox(outbox: &Summary) -> Vec<String> {
+    let totals: String = match outbox.depth {
+        0 => "empty".to_owned(),
+        depth => format!("{depth} waiting; {} stuck", count(outbox.stuck_count, "item")),
+    };
+    let stuck = outbox.stuck.iter().take(STUCK_SHOWN).map(|item| {
+        format!("item {}, {} ({}): {}", item.id, item.task, item.target, item.error.as_deref().unwrap_or_default())
+    });
+    [totals].into_iter().chain(stuck).collect()
+}
+
+fn cleanup(cleanups: &Cleanups) -> String {
+    let last: String = match &cleanups.last {
+        Some(last) => format!("{} at {}", last.outcome, time(last.finished_at)),
+        None => "has never run".to_owned(),
+    };
+    format!("{last}; the next is due {}", cleanups.next_due.map_or("now".to_owned(), |due| format!("at {}", time(due))))
+}
+
+fn blocks(blocks: &Blocks) -> Vec<String> {
+    if blocks.count == 0 {
+        return vec!["none".to_owned()];
+    }
+    let lapsing =
+        blocks.lapsing.iter().map(|soon| format!("{} of {} from {}", soon.blocks, soon.table, day(Some(soon.first))));
+    vec![
+        format!(
+            "{} kept; {} under a legal hold; {} lapsed and due to be purged",
+            blocks.count, blocks.held, blocks.overdue
+        ),
+        match blocks.lapsing_count() {
+            0 => "none lapsing in the next 30 days".to_owned(),
+            total => format!("{total} lapsing in the next 30 days: {}", lapsing.format(", ")),
+        },
+    ]
+}
+
+/// Each tombstone if they are few, and otherwise by constraint.
+fn kept(tombstones: &Tombstones) -> Vec<String> {
+    let (totals, table): (String, String) = match tombstones.count {
+        0 => ("none".to_owned(), String::new()),
+        total if total <= SHOWN as u64 => (total.to_string(), each(&tombstones.oldest)),
+        total => {
+            let row = |group: &Group| {
+                vec![
+                    group.table_name.clone(),
+                    group.count.to_string(),
+                    day(group.kept_since),
+                    keeper(&group.kept_by).to_owned(),
+                ]
+            };
+            let table: String =
+                text::table(&["table", "rows", "since", "kept by"], tombstones.groups.iter().take(SHOWN).map(row));
+            (format!("{total}; `offboard status --tombstones` lists each"), table)
+        }
+    };
+    let rest: Option<String> = more(tombstones.groups.len() as u64, SHOWN, "groups");
+    [totals].into_iter().chain(table.lines().map(str::to_owned)).chain(rest).collect()
+}
+
+fn each(tombstones: &[Tombstone]) -> String {
+    let row = |tombstone: &Tombstone| {
+        let row: String = format!("{} {}", tombstone.table_name, tombstone.key.join(", "));
+        vec![row, day(tombstone.kept_since), keeper(&tombstone.kept_by).to_owned()]
+    };
+    text::table(&["row", "since", "kept by"], tombstones.iter().map(row))
+}
+
+fn more(total: u64, shown: usize, what: &str) -> Option<String> {
+    (total > shown as u64).then(|| format!("and {} more {what}", total - shown as u64))
+}
+
+fn day(at: Option<DateTime<Utc>>) -> String {
+    at.map_or(String::new(), |at| at.date_naive().to_string())
+}
+
+fn clip(line: &str, width: usize) -> String {
+    let line: String = text::printable(line);
+    if line.chars().count() <= width { line } else { line.chars().take(width - 1).chain(['…']).collect() }
 }

@@ -1,11 +1,11 @@
 //! Results as text for a terminal.
 
-use chrono::{DateTime, Utc};
 use comfy_table::{CellAlignment, Table, presets};
 use itertools::Itertools;
 use serde_json::Value;
 
 use crate::jobs::receipt::{Counts, Receipt};
+pub use crate::words::{count, time};
 
 /// Escapes control characters, so that a tenant's name cannot move the cursor or forge a line.
 pub fn printable(text: &str) -> String {
@@ -14,15 +14,6 @@ pub fn printable(text: &str) -> String {
 
 pub fn printable_lines(text: &str) -> String {
     text.lines().map(printable).join("\n")
-}
-
-pub fn time(at: DateTime<Utc>) -> String {
-    at.format("%Y-%m-%d %H:%M UTC").to_string()
-}
-
-/// As "1 row" or "3 rows".
-pub fn count(number: u64, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 /// Columns that hold only numbers are aligned to the right.

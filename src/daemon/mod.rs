@@ -1,9 +1,10 @@
-//! The long-running process: three loops that share nothing but the database and a nudge.
+//! The long-running process: three loops and the listener, which share nothing but the database and a nudge.
 
 mod cron;
 mod systemd;
 
 use std::future::Future;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -13,6 +14,7 @@ use tokio::task::JoinSet;
 
 use crate::app::App;
 use crate::db::{self, migrate};
+use crate::http;
 use crate::jobs::{outbox, split};
 
 /// How long a transaction may take to finish at shutdown. After that it is rolled back, which loses nothing.
@@ -33,7 +35,11 @@ pub async fn run(app: App) -> Result<()> {
     let mut terminate: Signal = signal(SignalKind::terminate())?;
     let mut interrupt: Signal = signal(SignalKind::interrupt())?;
     let mut tasks: JoinSet<Result<()>> = JoinSet::new();
-    tasks.spawn(work(app.clone()));
+    let for_requests: Arc<Notify> = Arc::default();
+    if let Some(settings) = &app.settings.http {
+        tasks.spawn(http::serve(http::listen(settings).await?, app.clone(), for_requests.clone()));
+    }
+    tasks.spawn(work(app.clone(), for_requests));
     tasks.spawn(systemd::keep_alive(app.stop.clone()));
 
     let outcome: Result<()> = tokio::select! {
@@ -48,7 +54,7 @@ pub async fn run(app: App) -> Result<()> {
     outcome
 }
 
-async fn work(app: App) -> Result<()> {
+async fn work(app: App, for_requests: Arc<Notify>) -> Result<()> {
     // An unreachable database is waited for; a wrong schema is not.
     require_schema(&app).await?;
     systemd::ready();
@@ -56,7 +62,7 @@ async fn work(app: App) -> Result<()> {
     cron::first_cleanup(&app).await;
 
     let poll: Duration = app.settings.worker.poll;
-    let (for_requests, for_outbox): (Notify, Notify) = (Notify::new(), Notify::new());
+    let for_outbox: Notify = Notify::new();
     let requests = repeat(&app, "requests", poll, &for_requests, || async {
         while split::round(&app).await? {
             for_outbox.notify_one();

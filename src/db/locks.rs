@@ -18,6 +18,7 @@ enum Lock {
     Cleanup = 2,
     Migrate = 3,
     Files = 4,
+    Intake = 5,
 }
 
 /// Takes the lock that orders splits, cleanups, restores and holds. From then on, the transaction
@@ -44,6 +45,11 @@ pub fn wait_for_file_deletes(conn: &mut PgConnection) -> Result<()> {
 
 pub(super) fn migrate(conn: &mut PgConnection) -> Result<()> {
     wait_for(conn, Lock::Migrate)
+}
+
+/// Orders the API's new requests, so that two at once for one tenant become one. No split holds it.
+pub fn intake(conn: &mut PgConnection) -> Result<()> {
+    wait_for(conn, Lock::Intake)
 }
 
 /// Keeps other cleanups out while it lives. Its transaction holds no snapshot, so vacuum is not held up.

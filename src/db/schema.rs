@@ -75,6 +75,17 @@ diesel::table! {
 }
 
 diesel::table! {
+    offboard.api_keys (name) {
+        name -> Text,
+        hash -> Text,
+        read_only -> Bool,
+        created_by -> Text,
+        created_at -> Timestamptz,
+        revoked_at -> Nullable<Timestamptz>,
+    }
+}
+
+diesel::table! {
     offboard.accepted_policy (only_row) {
         only_row -> Bool,
         policy -> Jsonb,

@@ -2,13 +2,18 @@
 
 pub mod approval;
 pub mod audit;
+pub mod certificate;
 pub mod check;
 pub mod cleanup;
 pub mod departed;
+pub mod directory;
+pub mod disabling;
 pub mod executor;
 pub mod export;
 pub mod forecast;
+pub mod keys;
 pub mod outbox;
+pub mod overview;
 pub mod receipt;
 pub mod replicas;
 pub mod requests;

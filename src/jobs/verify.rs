@@ -31,15 +31,16 @@ pub struct Remains {
     pub explained: bool,
 }
 
+/// Blocks of one table that are kept for the same reason.
 #[derive(Deserialize)]
-struct Blocked {
-    object_table: String,
-    blocks: u64,
-    rows: u64,
-    is_held: bool,
-    is_lapsed: bool,
-    first: DateTime<Utc>,
-    last: DateTime<Utc>,
+pub struct Blocked {
+    pub object_table: String,
+    pub blocks: u64,
+    pub rows: u64,
+    pub is_held: bool,
+    pub is_lapsed: bool,
+    pub first: DateTime<Utc>,
+    pub last: DateTime<Utc>,
 }
 
 #[derive(Deserialize)]
@@ -100,7 +101,7 @@ fn in_database(conn: &mut PgConnection, plan: &Plan, settings: &Settings, key: &
     found.extend(job.rehearse(conn, Kind::Sweep, |conn, _, _| tombstones(conn, plan, key))?);
 
     purge::extend(conn, plan)?;
-    for blocked in query(include_str!("verify_blocks.sql")).text(key).rows::<Blocked>(conn)? {
+    for blocked in blocked(conn, key)? {
         let (first, last): (String, String) =
             (blocked.first.date_naive().to_string(), blocked.last.date_naive().to_string());
         let dates: String = if first == last { first } else { format!("{first} to {last}") };
@@ -118,6 +119,11 @@ fn in_database(conn: &mut PgConnection, plan: &Plan, settings: &Settings, key: &
         });
     }
     Ok(found)
+}
+
+/// The blocks that have rows of the tenant's.
+pub fn blocked(conn: &mut PgConnection, key: &str) -> Result<Vec<Blocked>> {
+    query(include_str!("verify_blocks.sql")).text(key).rows(conn)
 }
 
 /// What holds each tombstone today, by a rehearsal of the sweep.

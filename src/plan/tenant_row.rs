@@ -27,6 +27,15 @@ impl Plan {
         )
     }
 
+    /// As `select_tenants`, in key order: up to `$3` of those after the key `$1`, if there is one, and not among `$2`.
+    pub fn select_tenant_page(&self) -> String {
+        let (key, key_type): (String, &str) =
+            (self.tenant_table().column(&self.tenant_key().name), &self.tenant_key().base_type);
+        let condition: String =
+            format!("($1::text IS NULL OR {key} > $1::{key_type}) AND {key} <> ALL ($2::{key_type}[])");
+        format!("{} ORDER BY {key} LIMIT $3", self.select_tenants(&condition))
+    }
+
     /// True for the tenant whose key is the text `$1`, compared as the key's type.
     pub fn is_tenant(&self) -> String {
         format!("{} = $1::{}", self.tenant_table().column(&self.tenant_key().name), self.tenant_key().base_type)

@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod console;
 mod stores;
 #[cfg(target_os = "linux")]
 mod systemd;

@@ -3,14 +3,21 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod api;
 mod cleanup;
 mod cluster;
+mod console;
 mod daemon;
 mod demo;
 mod deploy;
+mod disabling;
+mod keys;
+mod monitoring;
 mod outside;
 mod plain_delete;
 mod policy;
+mod request_command;
 mod requests;
+mod status;
 mod story;
 mod story_variants;

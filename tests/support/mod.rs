@@ -3,6 +3,7 @@
 // Each test target uses a part of it.
 #![allow(dead_code, unused_imports)]
 
+pub mod api;
 pub mod clinic;
 pub mod outside;
 mod process;

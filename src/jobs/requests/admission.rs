@@ -17,7 +17,7 @@ pub const HELD: &str = "the tenant is under a legal hold; `offboard hold list` s
 /// Requests verified in one transaction, so that a flood of them keeps no hold or split waiting.
 const VERIFIED_AT_ONCE: i64 = 200;
 
-const IS_DUE: &str = "state = 'pending' AND greatest(not_before, created_at + $1 * interval '1 millisecond') <= now()";
+const DUE_AT: &str = "greatest(not_before, created_at + $1 * interval '1 millisecond')";
 const IS_HELD: &str = "tenant_key IN (SELECT tenant_id FROM offboard.held_tenants)";
 
 /// The pending requests whose time has come, oldest first.
@@ -27,11 +27,22 @@ pub fn due(conn: &mut PgConnection, worker: &Worker) -> Result<Vec<i64>> {
 
 /// Whether there is anything for the daemon to look at.
 pub fn has_work(conn: &mut PgConnection, worker: &Worker) -> Result<bool> {
-    let open: String =
-        format!("state IN ('running', 'finishing') OR (state = 'pending' AND tenant_key IS NULL) OR ({IS_DUE})");
+    let open: String = format!(
+        "state IN ('running', 'finishing') OR (state = 'pending' AND (tenant_key IS NULL OR {DUE_AT} <= now()))"
+    );
     query(format!("SELECT EXISTS (SELECT FROM offboard.decommission_requests WHERE {open})"))
         .int(grace(worker))
         .value(conn)
+}
+
+/// How many seconds ago the oldest request fell due that has not split yet, and that no legal hold keeps back.
+pub fn longest_wait(conn: &mut PgConnection, worker: &Worker) -> Result<Option<f64>> {
+    query(format!(
+        "SELECT extract(epoch FROM now() - min({DUE_AT}))::float8 FROM offboard.decommission_requests \
+         WHERE state IN ('pending', 'running') AND {DUE_AT} <= now() AND ({IS_HELD}) IS NOT TRUE"
+    ))
+    .int(grace(worker))
+    .value(conn)
 }
 
 /// Verifies some of the requests that are new, due or not, so that a mistake shows at once. True if there were any.
@@ -105,7 +116,7 @@ pub fn approve(conn: &mut PgConnection, ids: &[i64], actor: &str) -> Result<()> 
 }
 
 fn due_and(condition: &str, worker: &Worker) -> Query {
-    query(format!("SELECT id FROM offboard.decommission_requests WHERE {IS_DUE} AND {condition} ORDER BY id"))
+    query(format!("SELECT id FROM offboard.decommission_requests WHERE state = 'pending' AND {DUE_AT} <= now() AND {condition} ORDER BY id"))
         .int(grace(worker))
 }
 

@@ -11,6 +11,7 @@
 //! the state under the work lock, so any daemon may take the next step, and a crash costs nothing.
 
 pub mod admission;
+pub mod intake;
 pub mod verification;
 
 use anyhow::{Context, Result, bail};
@@ -25,6 +26,7 @@ use super::audit::{self, Entry};
 use super::receipt::Receipt;
 use crate::db::query;
 use crate::db::schema::decommission_requests::{self as requests, dsl};
+use crate::words::time;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Display, EnumString, EnumIter)]
 #[serde(rename_all = "lowercase")]
@@ -102,6 +104,30 @@ impl Request {
         self.tenant_key.as_deref().unwrap_or(&self.tenant_id)
     }
 
+    /// The state, how far along it is, and what it waits for.
+    pub fn progress(&self) -> String {
+        let batches: Option<String> = (self.batches_done < self.batches_total)
+            .then(|| format!(", batch {} of {}", self.batches_done + 1, self.batches_total));
+        let error: Option<String> = self.error.as_ref().map(|error| format!(": {error}"));
+        format!("{}{}{}", self.state, batches.unwrap_or_default(), error.unwrap_or_default())
+    }
+
+    /// What was asked, by whom and when, as far as it is known.
+    pub fn facts(&self) -> Vec<(&'static str, String)> {
+        let facts: [(&str, Option<String>); 9] = [
+            ("tenant", Some(format!("{} ({}, {})", self.display_name, self.tenant_name, self.tenant_id))),
+            ("state", Some(self.progress())),
+            ("reason", self.reason.clone()),
+            ("by", self.api_key.as_ref().map(|key| format!("key {key}")).or(self.requested_by.clone())),
+            ("requested", Some(time(self.created_at))),
+            ("not before", self.not_before.map(time)),
+            ("started", self.started_at.map(time)),
+            ("split", self.split_at.map(time)),
+            ("ended", self.finished_at.map(time)),
+        ];
+        facts.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+    }
+
     pub fn read_receipt(&self) -> Result<Receipt> {
         Ok(self.receipt.clone().map(serde_json::from_value).transpose()?.unwrap_or_default())
     }
@@ -123,6 +149,12 @@ pub fn get(conn: &mut PgConnection, id: i64) -> Result<Request> {
 pub fn in_states(conn: &mut PgConnection, states: &[State]) -> Result<Vec<Request>> {
     let states = states.iter().map(State::to_string);
     Ok(requests::table.filter(dsl::state.eq_any(states)).order(dsl::id).select(Request::as_select()).load(conn)?)
+}
+
+/// Up to `limit` requests with an id below `before`, newest first.
+pub fn before(conn: &mut PgConnection, before: i64, limit: i64) -> Result<Vec<Request>> {
+    let older = requests::table.filter(dsl::id.lt(before));
+    Ok(older.order(dsl::id.desc()).limit(limit).select(Request::as_select()).load(conn)?)
 }
 
 pub fn cancel(conn: &mut PgConnection, id: i64, actor: &str) -> Result<Request> {

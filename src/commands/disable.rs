@@ -1,0 +1,33 @@
+//! `disable` and `enable`.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::context::{Context, actor};
+use super::text;
+use crate::jobs::disabling::{self, Switch, Switched};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The tenant's id
+    #[arg(allow_negative_numbers = true)]
+    tenant: String,
+    /// Why, for the audit log
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+}
+
+pub async fn run(args: Args, is_disabled: bool, context: &Context) -> Result<ExitCode> {
+    let switch: Switch = Switch { id: args.tenant, is_disabled, actor: actor(), reason: args.reason };
+    let switched: Switched = disabling::switch(&context.migrated().await?, switch).await??;
+    context.report(&switched, |switched| {
+        let tenant: String = text::printable(&switched.tenant_id);
+        let is: &str = if switched.changed { "is" } else { "was already" };
+        if is_disabled {
+            format!("Tenant {tenant} {is} disabled; {} cut.", text::count(switched.sessions_cut, "session"))
+        } else {
+            format!("Tenant {tenant} {is} enabled.")
+        }
+    })
+}

@@ -1,0 +1,50 @@
+//! Reads a call's JSON body.
+
+use axum::body::Bytes;
+use axum::extract::{FromRequest, Request};
+use axum::http::StatusCode;
+use serde::de::{DeserializeOwned, Error};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use super::Server;
+use super::refusal::Refusal;
+
+pub const LIMIT: usize = 64 * 1024;
+
+pub struct Body<T>(pub T);
+
+impl<T: DeserializeOwned> FromRequest<Server> for Body<T> {
+    type Rejection = Refusal;
+
+    async fn from_request(request: Request, server: &Server) -> Result<Body<T>, Refusal> {
+        let bytes: Bytes =
+            Bytes::from_request(request, server).await.map_err(|rejection| match rejection.status() {
+                StatusCode::PAYLOAD_TOO_LARGE => {
+                    Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, format!("The body is over {} KB", LIMIT / 1024))
+                }
+                status => Refusal::new(status, rejection.body_text()),
+            })?;
+        serde_json::from_slice(&bytes).map(Body).map_err(|error| {
+            Refusal::new(StatusCode::BAD_REQUEST, format!("The body is not the JSON that this call takes: {error}"))
+                .hint("/openapi.json describes it")
+        })
+    }
+}
+
+/// A tenant's id, which for a numeric key may come as a number.
+pub fn id<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    match Value::deserialize(deserializer)? {
+        Value::String(id) => Ok(id),
+        Value::Number(id) if !id.is_f64() => Ok(id.to_string()),
+        _ => Err(D::Error::custom("tenantId must be a string or a whole number")),
+    }
+}
+
+/// Text that is to be stored.
+pub fn reason<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    match Option::<String>::deserialize(deserializer)? {
+        Some(reason) if reason.contains('\0') => Err(D::Error::custom("reason must not have a NUL character")),
+        reason => Ok(reason),
+    }
+}

@@ -1,0 +1,65 @@
+//! What is kept today, and until when.
+
+use itertools::Itertools;
+use maud::{Markup, html};
+
+use crate::jobs::certificate::Kept;
+use crate::jobs::overview::tombstones::{Tombstones, keeper};
+use crate::jobs::verify::Blocked;
+
+pub fn all(kept: &Kept) -> Markup {
+    html! {
+        @if kept.is_held {
+            p .notice { "The tenant is under a legal hold. None of its data is destroyed until that is lifted." }
+        }
+        @if kept.is_key_reused {
+            p .notice { "The tenant's id has been in use before or since. What follows covers every tenant that left under it." }
+        }
+        @if kept.blocks.is_empty() { p { "No blocks." } } @else { (blocks(&kept.blocks)) }
+        @if kept.tombstones.count == 0 { p { "No anonymised rows." } } @else { (tombstones(&kept.tombstones)) }
+    }
+}
+
+fn blocks(blocks: &[Blocked]) -> Markup {
+    html! {
+        table {
+            thead { tr { th { "Blocked" } th .number { "Blocks" } th .number { "Rows" } th { "Kept until" } } }
+            tbody {
+                @for blocked in blocks {
+                    @let dates: String = [blocked.first.date_naive(), blocked.last.date_naive()].iter().dedup().join(" to ");
+                    tr {
+                        td { (blocked.object_table) }
+                        td .number { (blocked.blocks) }
+                        td .number { (blocked.rows) }
+                        td {
+                            @match (blocked.is_held, blocked.is_lapsed) {
+                                (true, true) => "the legal hold is lifted",
+                                (true, false) => { (dates) ", or longer under a legal hold" },
+                                (false, true) => { "the next cleanup (lapsed " (dates) ")" },
+                                (false, false) => (dates),
+                            }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+pub fn tombstones(tombstones: &Tombstones) -> Markup {
+    html! {
+        table {
+            thead { tr { th { "Anonymised" } th .number { "Rows" } th { "Kept by" } th { "Since" } } }
+            tbody {
+                @for group in &tombstones.groups {
+                    tr {
+                        td { (group.table_name) }
+                        td .number { (group.count) }
+                        td .wraps { (keeper(&group.kept_by)) }
+                        td .unbroken { @if let Some(since) = group.kept_since { (since.date_naive()) } }
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Every answer that is not a success: `{error, hint}`.
+
+use axum::Json;
+use axum::extract::rejection::{PathRejection, QueryRejection};
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
+
+use crate::db;
+use crate::diagnostic::Misfit;
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Refusal {
+    #[serde(skip)]
+    pub status: StatusCode,
+    pub error: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hint: Option<&'static str>,
+}
+
+impl Refusal {
+    pub fn new(status: StatusCode, error: impl Into<String>) -> Refusal {
+        Refusal { status, error: error.into(), hint: None }
+    }
+
+    pub fn hint(self, hint: &'static str) -> Refusal {
+        Refusal { hint: Some(hint), ..self }
+    }
+
+    pub fn no_tenant(id: &str) -> Refusal {
+        Refusal::new(StatusCode::NOT_FOUND, format!("Tenant not found with ID '{id}'"))
+    }
+
+    pub fn no_request(id: &str) -> Refusal {
+        Refusal::new(StatusCode::NOT_FOUND, format!("Request not found with ID '{id}'"))
+    }
+
+    pub fn conflict(why: impl std::fmt::Display) -> Refusal {
+        Refusal::new(StatusCode::CONFLICT, format!("Refused: {why}"))
+    }
+
+    pub fn unavailable() -> Refusal {
+        Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "The database cannot be read")
+            .hint("Try again later; the daemon's log has the cause")
+    }
+}
+
+impl From<anyhow::Error> for Refusal {
+    fn from(error: anyhow::Error) -> Refusal {
+        let why: String = db::describe(&error);
+        tracing::warn!(error = why, "cannot answer over HTTP");
+        if db::is_transient(&error) || error.is::<Misfit>() {
+            Refusal::new(StatusCode::SERVICE_UNAVAILABLE, why).hint("Try again later; any call is safe to repeat")
+        } else {
+            Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, why)
+        }
+    }
+}
+
+impl From<QueryRejection> for Refusal {
+    fn from(rejection: QueryRejection) -> Refusal {
+        Refusal::new(StatusCode::BAD_REQUEST, rejection.body_text())
+    }
+}
+
+impl From<PathRejection> for Refusal {
+    fn from(rejection: PathRejection) -> Refusal {
+        Refusal::new(StatusCode::BAD_REQUEST, rejection.body_text())
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let challenge = (self.status == StatusCode::UNAUTHORIZED)
+            .then_some([(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))]);
+        (self.status, challenge, Json(self)).into_response()
+    }
+}

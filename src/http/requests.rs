@@ -1,0 +1,135 @@
+//! `DELETE /api/tenant`, which only queues a request and watches it, and `GET` of a request.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::rejection::PathRejection;
+use axum::extract::{self, Path};
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::Server;
+use super::auth::{Reader, Writer};
+use super::body::{self, Body};
+use super::refusal::Refusal;
+use crate::app::App;
+use crate::jobs::outbox;
+use crate::jobs::requests::verification::{Field, Rejection};
+use crate::jobs::requests::{self, NewRequest, Request, State, intake};
+use crate::plan::Plan;
+
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
+const LOOK_EVERY: Duration = Duration::from_millis(100);
+
+/// An unknown field is refused: a caller who sends `dryRun` must not lose a tenant.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Deletion {
+    #[serde(deserialize_with = "body::id")]
+    tenant_id: String,
+    name: String,
+    display_name: String,
+    #[serde(default, deserialize_with = "body::reason")]
+    reason: Option<String>,
+}
+
+pub async fn create(
+    Writer(key): Writer,
+    extract::State(Server { app, nudge, .. }): extract::State<Server>,
+    Body(deletion): Body<Deletion>,
+) -> Result<Response, Refusal> {
+    let new: NewRequest = NewRequest {
+        tenant_id: deletion.tenant_id.clone(),
+        tenant_name: deletion.name.clone(),
+        display_name: deletion.display_name.clone(),
+        reason: deletion.reason.clone(),
+        api_key: Some(key.name),
+        ..NewRequest::default()
+    };
+    let plan: Arc<Plan> = app.plan().await?;
+    let submit = move |conn: &mut diesel::PgConnection| match intake::submit(conn, &plan, &new)? {
+        Ok(id) => requests::get(conn, id).map(Ok),
+        Err(rejection) => Ok(Err(rejection)),
+    };
+    let mut request: Request = app.db.transaction(submit).await?.map_err(|rejection| refuse(rejection, &deletion))?;
+    nudge.notify_one();
+    let _ = tokio::time::timeout(LONGEST_WAIT, app.stop.run_until_cancelled(watch(&app, &mut request))).await;
+
+    if request.state != State::Done {
+        let location: String = format!("/api/requests/{}", request.id);
+        return Ok((StatusCode::ACCEPTED, [(header::LOCATION, location)], Json(describe(&request))).into_response());
+    }
+    let deleted: Value = json!({
+        "message": format!("Tenant '{}' deleted successfully", request.display_name),
+        "tenantName": request.tenant_name,
+        "tenantDisplayName": request.display_name,
+        "storageContainerDeleted": request.receipt.as_ref().is_some_and(outbox::containers_are_gone),
+        "requestId": request.id,
+    });
+    Ok(Json(deleted).into_response())
+}
+
+pub async fn show(
+    _: Reader,
+    extract::State(Server { app, .. }): extract::State<Server>,
+    id: Result<Path<String>, PathRejection>,
+) -> Result<Json<Value>, Refusal> {
+    let Path(id) = id?;
+    let number: i64 = id.parse().map_err(|_| Refusal::no_request(&id))?;
+    let request: Option<Request> = app.db.transaction(move |conn| requests::find(conn, number)).await?;
+    Ok(Json(describe(&request.ok_or_else(|| Refusal::no_request(&id))?)))
+}
+
+/// Keeps `request` up to date for as long as it may end soon.
+async fn watch(app: &App, request: &mut Request) {
+    let (id, has_long_grace): (i64, bool) = (request.id, app.settings.worker.grace >= LONGEST_WAIT);
+    // A pending request with an error waits for a person: the brake, a legal hold or the policy.
+    let is_parked = |request: &Request| request.state == State::Pending && (has_long_grace || request.error.is_some());
+    while request.state.is_open() && !is_parked(request) {
+        tokio::time::sleep(LOOK_EVERY).await;
+        // The request is queued whatever happens here, and the caller must hear that.
+        if let Ok(latest) = app.db.transaction(move |conn| requests::get(conn, id)).await {
+            *request = latest;
+        }
+    }
+}
+
+fn refuse(rejection: Rejection, deletion: &Deletion) -> Refusal {
+    match rejection {
+        Rejection::Malformed(_) | Rejection::Unknown | Rejection::Left => Refusal::no_tenant(&deletion.tenant_id),
+        Rejection::Differs { field, expected } => {
+            let (words, field, given): (&str, &str, &str) = match field {
+                Field::TenantName => ("name", "name", &deletion.name),
+                Field::DisplayName => ("display name", "displayName", &deletion.display_name),
+            };
+            let error: String =
+                format!("Tenant {words} mismatch: {field} was given as '{given}', expected '{expected}'");
+            Refusal::new(StatusCode::BAD_REQUEST, error)
+                .hint("All three identifiers (tenantId, name, displayName) must match exactly")
+        }
+        Rejection::System | Rejection::Protected | Rejection::Leaving(_) => Refusal::conflict(rejection),
+    }
+}
+
+fn describe(request: &Request) -> Value {
+    json!({
+        "requestId": request.id,
+        "tenantId": request.tenant_id,
+        "tenantName": request.tenant_name,
+        "tenantDisplayName": request.display_name,
+        "state": request.state,
+        "error": request.error,
+        "reason": request.reason,
+        "requestedBy": request.requested_by,
+        "apiKey": request.api_key,
+        "createdAt": request.created_at,
+        "notBefore": request.not_before,
+        "startedAt": request.started_at,
+        "splitAt": request.split_at,
+        "finishedAt": request.finished_at,
+        "receipt": request.receipt,
+    })
+}
