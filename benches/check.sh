@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Times `init` and `check` on 500 tables. It fills the empty database at URL, which it leaves to the caller.
+# Times `init` and `check` on 500 tables, which it creates in the empty database at URL.
 set -euo pipefail
 url=${1:?usage: benches/check.sh URL [OFFBOARD_BINARY]}
 offboard=${2:-target/release/offboard}

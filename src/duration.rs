@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
+use itertools::Itertools;
 use jiff::{Span, SpanRelativeTo};
 use serde::{Deserialize, Deserializer, Serialize, de};
 
@@ -62,7 +63,7 @@ pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duratio
 
 fn parse(text: &str) -> Result<Span, String> {
     let span: Span =
-        text.trim().to_lowercase().parse().map_err(|_| {
+        text.split_whitespace().join(" ").to_lowercase().parse().map_err(|_| {
             format!("`{text}` is not a length of time; give a whole number and a unit, as in \"30 days\"")
         })?;
     if span.is_negative() {

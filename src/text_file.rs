@@ -24,3 +24,16 @@ pub fn read(path: &Path) -> Result<String> {
         .with_context(|| format!("{} is not UTF-8 text; save it with the encoding UTF-8", path.display()))?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
+
+/// The likeliest mend for a line that is not TOML, without quoting it.
+pub fn toml_remedy(line: &str) -> &'static str {
+    match () {
+        () if line.contains(['“', '”', '‘', '’', '„']) => "replace the curly quotes with straight ones",
+        () if line.contains(|c: char| c.is_whitespace() && !c.is_ascii()) => {
+            "replace the non-breaking space with a plain one"
+        }
+        () if line.contains('\\') => "double each backslash, or put the text in single quotes",
+        () if line.trim() == "[rule]" => "write [[rule]], with two brackets",
+        () => "mend the line; a key is given once, and text goes in quotes",
+    }
+}

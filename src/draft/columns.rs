@@ -9,13 +9,16 @@ const FILES: [&str; 8] = ["avatar", "logo", "photo", "picture", "image", "file",
 /// These say so only before `key` or `path`.
 const PLACES: [&str; 8] = ["storage", "s3", "blob", "object", "upload", "document", "thumbnail", "asset"];
 
+/// Endings that only a reader can confirm, beyond the names that an export leaves out unasked.
+const SECRETS: [&str; 5] = ["hmac_key", "signing_key", "encryption_key", "backup_codes", "recovery_codes"];
+
 pub fn propose(entry: &mut Entry) {
     if entry.group >= Group::Unknown {
         return;
     }
     let table: &Relation = entry.table;
     let key: Vec<&Column> = table.key().unwrap_or_default();
-    for column in table.columns.iter().filter(|column| is_secret(column) && !key.contains(column)) {
+    for column in table.columns.iter().filter(|column| is_secret(table, column) && !key.contains(column)) {
         entry.add("secret", column.name.clone());
     }
     for column in table.columns.iter().filter(|column| names_file(table, column)) {
@@ -26,9 +29,13 @@ pub fn propose(entry: &mut Entry) {
     }
 }
 
-fn is_secret(column: &Column) -> bool {
+fn is_secret(table: &Relation, column: &Column) -> bool {
     let can_hold_one: bool = column.is_text() || matches!(column.family, Family::Bytes | Family::Json | Family::Uuid);
-    can_hold_one && column.is_named_like_a_secret() && !words::ends_in(&column.name, &["id", "type"])
+    let is_the_value: bool =
+        words::ends_in(&table.bare_name, &["api_key", "access_key", "token", "secret", "credential"])
+            && words::ends_in(&column.name, &["value", "key", "digest", "hash"]);
+    let is_named: bool = column.is_named_like_a_secret() || words::ends_in(&column.name, &SECRETS);
+    can_hold_one && (is_named || is_the_value) && !words::ends_in(&column.name, &["id", "type"])
 }
 
 fn names_file(table: &Relation, column: &Column) -> bool {

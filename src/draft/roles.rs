@@ -106,7 +106,8 @@ impl<'s, 'a> Placing<'s, 'a> {
             .collect();
 
         let mut entry: Entry = if is_people { people::entry(self.schema, table, None) } else { owned::entry(table) };
-        if entry.group == Group::Owned && !tenant::is_named_like_one(first.parent) && rivals.is_empty() {
+        // A detail outlasts the tenant if its parent does; what merely sits in a project does not.
+        if entry.group == Group::Owned && !tenant::is_named_like_one(first.parent) {
             entry = Entry::with_role(table, Group::Follows, "follows");
             entry.name("parent", &columns);
         } else {

@@ -1,10 +1,11 @@
-//! Words the TOML parser's errors, with the usual cause of each.
+//! Words the TOML parser's errors.
 
 use std::ops::Range;
 
 use itertools::Itertools;
 
 use crate::diagnostic::{Code, Diagnostic};
+use crate::text_file;
 
 /// Past this many, the file is more likely not a policy at all.
 const MOST: usize = 20;
@@ -21,19 +22,7 @@ pub fn problems(source: &str, errors: &[toml::de::Error]) -> Vec<Diagnostic> {
         let message: String = format!("the policy is not valid TOML: {}", error.message());
         let whole_characters: Range<usize> =
             source.floor_char_boundary(span.start)..source.ceil_char_boundary(span.end);
-        Diagnostic::error(Code::Syntax, message, remedy(line)).at(whole_characters)
+        Diagnostic::error(Code::Syntax, message, text_file::toml_remedy(line)).at(whole_characters)
     };
     placed.take(MOST * MOST).unique_by(|(span, _)| line_start(span)).take(MOST).map(problem).collect()
-}
-
-fn remedy(line: &str) -> &'static str {
-    match () {
-        () if line.contains(['“', '”', '‘', '’', '„']) => "replace the curly quotes with straight ones",
-        () if line.contains(|c: char| c.is_whitespace() && !c.is_ascii()) => {
-            "replace the non-breaking space with a plain one"
-        }
-        () if line.contains('\\') => "double each backslash, or put the text in single quotes",
-        () if line.trim() == "[rule]" => "write [[rule]], with two brackets",
-        () => "mend the line; a key is given once, and text goes in quotes",
-    }
 }

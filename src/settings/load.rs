@@ -46,7 +46,8 @@ fn parse(text: &str, variables: Map<String, String>, folder: PathBuf) -> Result<
     // config's own syntax error would print the line, which may hold a password.
     if let Err(error) = text.parse::<toml::Table>() {
         let line: usize = text[..error.span().map_or(0, |span| span.start)].matches('\n').count() + 1;
-        bail!("line {line} is not valid TOML: {}", error.message());
+        let remedy: &str = text_file::toml_remedy(text.lines().nth(line - 1).unwrap_or_default());
+        bail!("line {line} is not valid TOML: {}; {remedy}", error.message());
     }
     let mut settings: Settings = Config::builder()
         .add_source(File::from_str(text, FileFormat::Toml))

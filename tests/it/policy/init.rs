@@ -138,6 +138,21 @@ fn an_invoices_lines_follow_it_and_a_row_that_someone_merely_edited_does_not_fol
 }
 
 #[test]
+fn a_detail_of_two_parents_follows_one_and_asks_and_an_api_keys_value_is_secret() {
+    let draft = draft(
+        "CREATE TABLE orgs (id int PRIMARY KEY, hmac_key text);
+         CREATE TABLE api_keys (org_id int NOT NULL, name text, value text);
+         CREATE TABLE fields (id int PRIMARY KEY, org_id int NOT NULL);
+         CREATE TABLE signers (id int PRIMARY KEY, org_id int NOT NULL);
+         CREATE TABLE signatures (field_id int NOT NULL, signer_id int NOT NULL)",
+    );
+    assert_eq!(rule(&draft, "signatures"), "parent=field_id role=follows");
+    assert!(draft.contains("Does field_id say whose a row is, and not signer_id?"), "{draft}");
+    assert_eq!(rule(&draft, "api_keys"), "role=owned secret=[value]");
+    assert!(rule(&draft, "orgs").ends_with("secret=[hmac_key]"), "{draft}");
+}
+
+#[test]
 fn the_tenant_is_the_outermost_table_unless_another_is_named() {
     let w = World::unmigrated(
         "CREATE TABLE orgs (id int PRIMARY KEY); CREATE TABLE teams (id int PRIMARY KEY, org_id int NOT NULL);

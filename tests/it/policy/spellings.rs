@@ -46,7 +46,7 @@ fn every_spelling_of_a_retention_gives_the_same_expiry() {
     let blocks = || w.run_json(&["plan", clinic::NORTH.0])["blocks"].clone();
     let expected = blocks();
     assert!(expected["first_expiry"].is_string(), "{expected}");
-    for unit in ["{}y", "{} Years", "P{}Y", " {} yrs ", "{} YEAR"] {
+    for unit in ["{}y", "{} Years", "P{}Y", " {} yrs ", "{} YEAR", "{}\u{a0}years"] {
         let respelt = |text: &str, years: &str| text.replace(&format!("{years} years"), &unit.replace("{}", years));
         w.set_policy(&respelt(&respelt(clinic::POLICY, "5"), "6"));
         assert_eq!(blocks(), expected, "{unit}");
@@ -81,6 +81,20 @@ fn words_in_any_case_and_one_name_for_a_list_are_understood() {
     w.edit_policy("[\"photo_key\"]", "'photo_key'");
     w.edit_policy("yes = \"true\", no = \"false\"", "yes = true, no = false");
     w.finds(&[]);
+}
+
+#[test]
+fn a_line_pasted_from_a_word_processor_is_refused_with_its_cause() {
+    let w = quiet_clinic("");
+    let settings = w.read("offboard.toml");
+    for (line, cause) in [
+        ("policy =\u{a0}'policy.toml'", "non-breaking space"),
+        ("policy = “policy.toml”", "curly quotes"),
+        ("policy = \"C:\\policy.toml\"", "backslash"),
+    ] {
+        w.write("offboard.toml", &format!("{line}\n{settings}"));
+        w.run(&["check"]).exits(1).says("line 1").says(cause);
+    }
 }
 
 #[test]
