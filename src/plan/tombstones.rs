@@ -199,22 +199,16 @@ impl Plan {
         )
     }
 
-    /// Whether anything can be left that the tombstones' own deletes cannot clear: a cycle through
-    /// a tombstone, its parts, or rows that a trigger writes.
+    /// Whether anything can be left that the tombstones' own deletes cannot clear: what a tombstone
+    /// still refers to, which may refer back, or rows that a trigger writes.
     pub fn needs_joint_sweep(&self) -> bool {
-        let groups = super::graph::ordered(
-            0..self.tables.len(),
-            self.links.iter().filter(|link| self.survives_wipe(link)).map(|link| (link.child, link.parent)),
-        );
-        groups.iter().any(|group| group.is_cycle && group.tables.iter().any(|id| self.tables[*id].has_tombstones()))
-            || self
-                .rules()
-                .any(|(_, rule)| self.links_of(&rule.of).any(|link| self.tables[link.child].has_tombstones()))
+        let entangles = |rule: &Rule, link: &Link| {
+            let is_staffs_tenant: bool = link.parent == TENANT_TABLE && link.child != TENANT_TABLE;
+            let is_shared: bool = self.tables[link.parent].rules.iter().all(|rule| rule.role() == Role::Shared);
+            rule.role().becomes_tombstone() && !rule.wipes_link(link) && !is_staffs_tenant && !is_shared
+        };
+        self.rules().any(|(table, rule)| self.links_of(&table.outgoing).any(|link| entangles(rule, link)))
             || self.tables.iter().any(|table| !table.relation.delete_triggers.is_empty())
-    }
-
-    fn survives_wipe(&self, link: &Link) -> bool {
-        link.child != TENANT_TABLE || !self.tenant_table().rules[0].wipes_link(link)
     }
 
     /// True for the rows of `offboard.loose_parts` that a pass may take.
