@@ -64,6 +64,17 @@ impl Plan {
         self.links.iter().any(|link| link.columns.len() > 1 && self.is_tied(link))
     }
 
+    /// Whether a split in batches must leave the moves to its last one. The batches find their rows by
+    /// tenant, and would lose those that have theirs through a row that has moved.
+    pub fn moves_after_batches(&self) -> bool {
+        let leads_to_mover = |link: &Link| {
+            let parent: &Table = &self.tables[link.parent];
+            parent.rules.iter().any(|rule| self.can_move(parent, rule))
+        };
+        let mut not_moving = self.rules().filter(|(_, rule)| rule.role() != Role::Customer);
+        self.moves_last() || not_moving.any(|(_, rule)| self.links_of(&rule.tenant).any(leads_to_mover))
+    }
+
     /// The weakest lock under which a row can move, so that the application can go on referring to it.
     pub(super) fn move_lock(&self, table: &Table, rule: &Rule) -> &'static str {
         match () {

@@ -34,7 +34,7 @@ pub fn begin(
     receipt.blocks = Blocks::default();
     for counts in receipt.tables.values_mut() {
         (counts.blocked, counts.deleted) = (0, 0);
-        if job.plan.moves_last() {
+        if job.plan.moves_after_batches() {
             counts.moved = 0;
         }
     }

@@ -42,7 +42,7 @@ impl Pass<'_> {
             // A tombstone forgets its parts now, and they go later.
             self.note_loose_parts(&[Fate::Held, Fate::Anonymise, Fate::Block, Fate::Delete]),
             self.anonymise(),
-            if self.plan.moves_last() { Vec::new() } else { self.move_rows() },
+            if self.plan.moves_after_batches() { Vec::new() } else { self.move_rows() },
             self.note_tombstones(),
         ];
         each(groups.into_iter().flatten())
