@@ -6,7 +6,7 @@ use super::listing::Listing;
 use crate::plan::graph::{self, Group};
 use crate::plan::model::{Link, Rule, Table, TableId};
 use crate::plan::pass::{Kind, Pass};
-use crate::plan::step::{Fate, Statement};
+use crate::plan::step::{Fate, Statement, Step};
 use crate::plan::tenancy::Tenants;
 use crate::plan::work::{copied, copy_of, has_fate, has_rule, meets_filter};
 use crate::policy::Role;
@@ -16,10 +16,14 @@ use crate::sql;
 const ENDING: [Fate; 4] = [Fate::Block, Fate::Delete, Fate::Anonymise, Fate::Tombstone];
 
 impl<'a> Pass<'a> {
-    /// Sources first, so that outside a cycle each statement runs once.
-    pub(super) fn list_derived(&self) -> Vec<Statement> {
+    /// Sources first, and each cycle to its end, so that outside a cycle no statement lists a row twice.
+    pub(super) fn list_derived(&self) -> Vec<Step> {
+        self.derivation_order().iter().map(|group| Step::Settle(self.list_derived_in(group))).collect()
+    }
+
+    fn list_derived_in(&self, group: &Group) -> Vec<Statement> {
         let mut statements: Vec<Statement> = Vec::new();
-        for table in self.derivation_order().iter().flat_map(|group| &group.tables).map(|id| &self.plan.tables[*id]) {
+        for table in group.tables.iter().map(|id| &self.plan.tables[*id]) {
             for rule in &table.rules {
                 let sources: Vec<&Link> = self.sources(table, rule).map(|(link, _)| link).collect();
                 if rule.role() == Role::Part {

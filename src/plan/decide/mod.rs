@@ -23,7 +23,7 @@ impl Pass<'_> {
         steps.extend(each(self.list_staff()));
         steps.extend(each(self.list_objects()));
         steps.extend(each(self.list_seeds()));
-        steps.push(Step::Settle(self.list_derived()));
+        steps.extend(self.list_derived());
         steps.extend(each(self.refuse_unruled_rows()));
         steps.extend(each(self.refuse_ambiguous_links()));
         steps.extend(self.hold_back());
