@@ -40,14 +40,21 @@ impl Pass<'_> {
             .map(|column| format!("ob_c{}", column.number))
             .chain(link.filter.iter().map(|_| format!("ob_l{}", link.id)))
             .join(", ");
+        let work: String = parent.work();
+        let is_too_early: String =
+            sql::all([points_at(link, "ob_c", "ob_p"), goes("ob_p"), "ob_p.ob_batch < ob_c.ob_batch".to_owned()]);
+        let mut children: String =
+            format!("SELECT {columns}, ob_batch FROM {} ob_c WHERE {}", child.work(), goes("ob_c"));
+        if child.id == parent.id {
+            // A chain inside one table is walked in one statement, by index, however long it is.
+            children = format!(
+                "WITH RECURSIVE ob_chain AS ({children} UNION SELECT ob_next.*, ob_c.ob_batch FROM ob_chain ob_c, \
+                 LATERAL (SELECT {columns} FROM {work} ob_p WHERE {is_too_early} OFFSET 0) ob_next) SELECT * FROM ob_chain"
+            );
+        }
         let sql: String = format!(
-            "UPDATE {} ob_p SET ob_batch = ob_c.ob_batch FROM (SELECT {columns}, max(ob_batch) AS ob_batch FROM {} ob_c WHERE {} GROUP BY {columns}) ob_c \
-             WHERE {} AND {} AND ob_p.ob_batch < ob_c.ob_batch",
-            parent.work(),
-            child.work(),
-            goes("ob_c"),
-            points_at(link, "ob_c", "ob_p"),
-            goes("ob_p"),
+            "UPDATE {work} ob_p SET ob_batch = ob_c.ob_batch \
+             FROM (SELECT {columns}, max(ob_batch) AS ob_batch FROM ({children}) ob_c GROUP BY {columns}) ob_c WHERE {is_too_early}"
         );
         let statement: Statement = Statement::new(format!("schedule along {}", link.name), sql)
             .when(child, &Fate::GOING)

@@ -2,7 +2,6 @@
 
 use itertools::Itertools;
 
-use crate::catalog::Column;
 use crate::plan::model::{Link, Table};
 use crate::plan::pass::Pass;
 use crate::plan::step::{Fate, Statement};
@@ -28,24 +27,23 @@ pub struct Spread<'s> {
 }
 
 impl Pass<'_> {
-    pub(super) fn spread(&self, link: &Link, spread: Spread) -> Vec<Statement> {
+    pub(super) fn spread(&self, link: &Link, spread: Spread) -> Option<Statement> {
         let (child, parent): (&Table, &Table) = self.ends(link);
         let follows =
             |alias: &str| has_rule(alias, child, |rule| rule.role().follows() && rule.parents.contains(&link.id));
-        let (from, to, to_columns, applies, edge): (&Table, &Table, &[Column], String, String) = match spread.direction
-        {
+        let (from, to, applies, edge): (&Table, &Table, String, String) = match spread.direction {
             Direction::Up => {
                 let holds: String = has_rule("ob_from", child, |rule| self.detach(rule, link).is_none());
-                (child, parent, &link.targets, holds, points_at(link, "ob_from", "ob_to"))
+                (child, parent, holds, points_at(link, "ob_from", "ob_to"))
             }
             Direction::Down => {
                 let edge: String =
                     sql::all([format!("ob_to.ob_via = {}", link.id), points_at(link, "ob_to", "ob_from")]);
-                (parent, child, &link.columns, follows("ob_to"), edge)
+                (parent, child, follows("ob_to"), edge)
             }
         };
         if applies == "false" || !self.lists(from) || !self.removes_from(to) {
-            return Vec::new();
+            return None;
         }
         let reaches: String = sql::all([edge, applies, has_fate("ob_to", spread.to.0), spread.to.1.to_owned()]);
         let starts: String = sql::all([has_fate("ob_from", &[spread.from.0]), spread.from.1.to_owned()]);
@@ -58,7 +56,7 @@ impl Pass<'_> {
             format!("UPDATE {} ob_to SET {} FROM {source} ob_from WHERE {condition}", to.work(), spread.set)
         };
         if from.id != to.id {
-            return vec![gated(update(&from.work(), sql::all([starts, reaches]))).decides(to).hash_joins_only()];
+            return Some(gated(update(&from.work(), sql::all([starts, reaches]))).decides(to).hash_joins_only());
         }
 
         // A chain inside one table is walked in one statement, by index, however long it is.
@@ -73,17 +71,10 @@ impl Pass<'_> {
             carried("ob_from"),
             carried("ob_next"),
         );
-        let columns: Vec<String> = to_columns.iter().map(|column| format!("ob_c{}", column.number)).collect();
-        let index: String = format!(
-            "CREATE INDEX IF NOT EXISTS ob_w{}_{} ON {work} ({})",
-            to.id,
-            columns.join("_"),
-            columns.join(", ")
-        );
         let has_edges: String =
             sql::all(link.columns.iter().map(|column| format!("ob_c{} IS NOT NULL", column.number)));
         let sql: String =
             update(&chain, sql::all([format!("EXISTS (SELECT FROM {work} WHERE {has_edges})"), reaches.clone()]));
-        vec![gated(index), gated(sql).decides(to)]
+        Some(gated(sql).decides(to))
     }
 }
