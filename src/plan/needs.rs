@@ -8,17 +8,24 @@ use crate::catalog::{Column, Family};
 use crate::sql;
 
 impl Plan {
+    /// The columns by which a need through `link` names its row: the table's key if it has one, since the link
+    /// may be renamed or dropped before the block lapses.
+    pub(super) fn need_targets<'a>(&'a self, link: &'a Link) -> &'a [Column] {
+        let key: &[Column] = &self.tables[link.parent].key;
+        if key.is_empty() { &link.targets } else { key }
+    }
+
     /// The `columns` of a need through `link`. A table's key goes unnamed, so that renaming it changes nothing.
     pub(super) fn need_columns(&self, link: &Link) -> String {
-        let is_key: bool = link.targets == self.tables[link.parent].key;
-        sql::literal(&if is_key { String::new() } else { link.targets.iter().map(|target| &target.name).join(",") })
+        let has_key: bool = !self.tables[link.parent].key.is_empty();
+        sql::literal(&if has_key { String::new() } else { link.targets.iter().map(|target| &target.name).join(",") })
     }
 
     /// For each way in which `table` is referred to, a query for the needs of one of its rows.
     pub(super) fn needs_of(&self, table: &Table, name: impl Fn(&Column) -> String) -> Vec<String> {
         // The key is always one way: the link that made a need may have been dropped since.
         let by_key = (!table.key.is_empty()).then(|| (sql::literal(""), table.key.as_slice()));
-        let by_link = self.links_of(&table.incoming).map(|link| (self.need_columns(link), link.targets.as_slice()));
+        let by_link = self.links_of(&table.incoming).map(|link| (self.need_columns(link), self.need_targets(link)));
         by_key
             .into_iter()
             .chain(by_link)

@@ -89,7 +89,12 @@ impl Plan {
     pub fn wipe_signatures(&self, table: &Table) -> Option<String> {
         let set: String = (table.rules.iter().flat_map(|rule| &rule.signature).unique_by(|wipe| &wipe.column))
             .map(|wipe| {
-                let is_signature: String = format!("{} = ANY (ob_rows.ob_signature)", sql::literal(&wipe.column));
+                // After a rename the noted name is no column's, and today's policy says which are signatures.
+                let is_signature: String = format!(
+                    "{} = ANY (ob_rows.ob_signature) OR NOT ob_rows.ob_signature <@ {}",
+                    sql::literal(&wipe.column),
+                    sql::literals(table.relation.columns.iter().map(|column| &column.name)),
+                );
                 format!(
                     "{} = CASE WHEN {is_signature} THEN {} ELSE {} END",
                     sql::ident(&wipe.column),

@@ -2,11 +2,12 @@
 
 use itertools::Itertools;
 
+use crate::catalog::Column;
 use crate::plan::model::{Link, Rule, Table, TableId};
 use crate::plan::needs::{OUTLAST_NEEDERS, has_needs, need_key};
 use crate::plan::pass::Pass;
 use crate::plan::step::{Fate, Statement};
-use crate::plan::work::{copied, has_rule, meets_filter, points_at};
+use crate::plan::work::{copied, copy_of, has_rule, meets_filter, points_at};
 use crate::policy::Role;
 use crate::sql;
 
@@ -86,17 +87,24 @@ impl Pass<'_> {
             applies,
             meets_filter(link, "ob_w"),
         ];
-        let columns: String = link.columns.iter().map(copied("ob_w")).join(", ");
+        let targets: &[Column] = self.plan.need_targets(link);
+        let (side, columns, join): (&[Column], String, String) = if targets == link.targets {
+            (&link.columns, link.columns.iter().map(copied("ob_w")).join(", "), String::new())
+        } else {
+            let join: String = format!(" JOIN {} ON {}", parent.scan(), link.joins(copied("ob_w"), parent.columns()));
+            (targets, copy_of(parent, targets), join)
+        };
         let sql: String = format!(
             "INSERT INTO offboard.needs (table_name, columns, key, signs, block_ids)\n\
              SELECT {}, {}, {}, ob_signs, array_agg(ob_block)\n\
-             FROM (SELECT DISTINCT {columns}, {} AS ob_signs, ob_block FROM {} ob_w WHERE {}) ob_w GROUP BY {columns}, ob_signs",
+             FROM (SELECT DISTINCT {columns}, {} AS ob_signs, ob_block FROM {} ob_w{join} WHERE {}) ob_w GROUP BY {}, ob_signs",
             sql::literal(parent.name()),
             self.plan.need_columns(link),
-            need_key(&link.columns, &link.targets, copied("ob_w")),
+            need_key(side, targets, copied("ob_w")),
             has_rule("ob_w", child, |rule| rule.signers.contains(&link.id)),
             child.work(),
             sql::all(conditions.into_iter().chain(is_set).chain(in_other_block)),
+            side.iter().map(copied("ob_w")).join(", "),
         );
         Some(
             Statement::new(format!("record what blocked rows need through {}", link.name), sql)
