@@ -1,0 +1,23 @@
+//! Random schemas, rows and orders of leaving, held against a model that shares no code with the engine.
+//!
+//! `OFFBOARD_SEEDS=100..400 cargo test --test it model` runs other seeds than the usual few.
+
+mod fates;
+mod jobs;
+mod rows;
+mod schema;
+mod trial;
+
+use std::panic::catch_unwind;
+
+const USUAL_SEEDS: &str = "0..8";
+
+#[test]
+fn the_engine_agrees_with_the_model_on_random_schemas() {
+    let seeds = std::env::var("OFFBOARD_SEEDS").unwrap_or(USUAL_SEEDS.to_owned());
+    let (first, end) = seeds.split_once("..").expect("OFFBOARD_SEEDS is a range, such as 100..400");
+    let seeds = first.parse::<u64>().unwrap()..end.parse().unwrap();
+    assert!(!seeds.is_empty(), "OFFBOARD_SEEDS is an empty range");
+    let failed: Vec<u64> = seeds.filter(|seed| catch_unwind(|| trial::run(*seed)).is_err()).collect();
+    assert!(failed.is_empty(), "these seeds failed: {failed:?}");
+}

@@ -1,0 +1,178 @@
+//! One seed: the same story in the database and in the model.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+use rand::rngs::StdRng;
+use rand::seq::{IndexedRandom, SliceRandom};
+use rand::{RngExt, SeedableRng};
+
+use super::fates::Fate;
+use super::rows::{LEAVERS, Model};
+use super::schema::{self, Meaning, Role, SYSTEM};
+use crate::shapes::{assert_cleanup_is_idle, split_as_planned};
+use crate::support::{Tenant, World};
+
+struct Trial<'a> {
+    world: World,
+    model: Model<'a>,
+    /// Midnight, as SQL.
+    today: String,
+    /// All that is needed to replay it by hand.
+    story: String,
+}
+
+pub fn run(seed: u64) {
+    let rng = &mut StdRng::seed_from_u64(seed);
+    let tables = schema::random(rng);
+    let (model, policy) = (Model::random(rng, &tables), schema::policy(&tables));
+    let batch = format!("worker.rows_per_transaction = {}", [2, 5, 1000, 1000].choose(rng).unwrap());
+    let world = World::new("", &policy);
+    world.configure(&batch);
+    world.sql("SET TimeZone = 'UTC'");
+    let today = format!("timestamptz '{}'", world.value("SELECT date_trunc('day', now())"));
+    let inserts: String = model.visible().map(|n| model.insert(n)).collect();
+    let mut trial = Trial { world, model, today, story: format!("seed {seed}\n{batch}\n{policy}\n") };
+    trial.sql(&[schema::create_tables(&tables), inserts, schema::add_foreign_keys(&tables)].concat());
+
+    let mut order = LEAVERS;
+    order.shuffle(rng);
+    for tenant in &order[..rng.random_range(2..4)] {
+        trial.split(*tenant);
+        if rng.random_bool(0.4) {
+            trial.use_the_application(rng);
+        }
+        if rng.random_bool(0.3) {
+            trial.cleanup();
+        }
+    }
+    trial.cleanup();
+    assert_cleanup_is_idle(&trial.world);
+    for tenant in &trial.model.departed {
+        trial.world.run(&["verify", &trial.model.key(*tenant)]).ok();
+    }
+    trial.let_days_pass(*[200, 2000].choose(rng).unwrap());
+    trial.cleanup();
+}
+
+impl Trial<'_> {
+    fn sql(&mut self, sql: &str) {
+        let sql = sql.replace(":today", &self.today);
+        self.story += &sql;
+        self.world.sql(&sql);
+    }
+
+    fn split(&mut self, tenant: usize) {
+        self.story += &format!("-- tenant {tenant} leaves\n");
+        let (key, name, neighbours) = (self.model.key(tenant), format!("Row {tenant}"), self.neighbours(Some(tenant)));
+        let receipt = split_as_planned(&self.world, Tenant(&key, &name, &name));
+        let fates = self.model.split(tenant);
+        self.compare(&neighbours);
+        let all = [Fate::Moved, Fate::Blocked, Fate::Deleted, Fate::Anonymised, Fate::Held];
+        for (table, fate) in (0..self.model.tables.len()).cartesian_product(all) {
+            let rows = fates.iter().filter(|(n, its)| self.model.rows[**n].table == table && **its == fate).count();
+            let counted = &receipt["tables"][format!("t{table}")][format!("{fate:?}").to_lowercase()];
+            assert_eq!(*counted, rows, "{fate:?} in t{table}, given {fates:?}");
+        }
+    }
+
+    fn cleanup(&mut self) {
+        self.story += "-- cleanup\n";
+        let neighbours = self.neighbours(None);
+        self.world.cleanup();
+        self.model.cleanup();
+        self.compare(&neighbours);
+    }
+
+    /// Writes some rows, and takes the owners away from some objects.
+    fn use_the_application(&mut self, rng: &mut StdRng) {
+        for _ in 0..6 {
+            if let Some(n) = self.model.write_late(rng) {
+                self.sql(&self.model.insert(n));
+            }
+        }
+        for n in self.model.visible().collect_vec() {
+            if self.model.target(n, Meaning::Owner).is_some() && rng.random_bool(0.3) {
+                self.model.rows[n].targets[0] = None;
+                self.sql(&format!("UPDATE t{} SET r0 = NULL WHERE n = {n};\n", self.model.rows[n].table));
+            }
+        }
+    }
+
+    fn let_days_pass(&mut self, days: i64) {
+        let earlier = format!("- interval '{days} days'");
+        self.sql(&format!(
+            "UPDATE offboard.blocks SET dated_at = dated_at {earlier}, expires_at = expires_at {earlier};\n"
+        ));
+        self.model.expiries.values_mut().for_each(|day| *day -= days);
+    }
+
+    /// The rows that name a live tenant as their own, but for their sessions.
+    fn neighbours(&self, leaving: Option<usize>) -> Vec<(usize, Vec<Option<usize>>)> {
+        let model = &self.model;
+        let is_live = |tenant: usize| tenant != SYSTEM && Some(tenant) != leaving && !model.departed.contains(&tenant);
+        let theirs =
+            model.visible().filter(|n| model.role(*n) != Role::Session && model.own_tenant(*n).is_some_and(is_live));
+        theirs.map(|n| (n, model.rows[n].targets.clone())).collect()
+    }
+
+    /// The database equals the model, and in both the neighbours lost nothing but detached references.
+    fn compare(&self, neighbours: &[(usize, Vec<Option<usize>>)]) {
+        let (found, expected, model) = (self.in_database(), self.in_model(), &self.model);
+        let only = |one: &BTreeSet<String>, other| one.difference(other).join("\n");
+        assert!(
+            found == expected,
+            "only in the database:\n{}\nonly in the model:\n{}",
+            only(&found, &expected),
+            only(&expected, &found)
+        );
+        for (n, before) in neighbours {
+            assert!(model.visible().contains(n) && !model.is_tombstone(*n), "row {n} is a neighbour's");
+            for (reference, before, now) in
+                itertools::izip!(&model.table(*n).references, before, &model.rows[*n].targets)
+            {
+                assert!(now == before || now.is_none() && model.detaches(reference), "row {n} is a neighbour's");
+            }
+        }
+    }
+
+    fn in_database(&self) -> BTreeSet<String> {
+        let visible = self.model.tables.iter().enumerate().map(|(at, table)| {
+            let targets: String = (0..table.references.len()).map(|column| format!(", coalesce(r{column}::text, '-')")).collect();
+            format!("SELECT concat_ws(' ', 't{at}', n, (label IS NULL)::text, (signature IS NULL)::text{targets}) FROM t{at}")
+        });
+        // A block of a table without a key has no name to compare.
+        let blocked = format!(
+            "SELECT concat_ws(' ', 'blocked', fields[2], 'in', object_table, regexp_replace(object_key, '^#.*', '#'),
+                              'until', extract(day FROM expires_at - {}))
+             FROM offboard.vault FULL JOIN offboard.blocks ON id = block_id",
+            self.today
+        );
+        let lines = self.world.rows(&visible.chain([blocked]).join(" UNION ALL "));
+        assert!(lines.iter().all_unique(), "{lines:#?}");
+        lines.into_iter().collect()
+    }
+
+    fn in_model(&self) -> BTreeSet<String> {
+        let model = &self.model;
+        let visible = model.visible().map(|n| {
+            let row = &model.rows[n];
+            let targets: String =
+                row.targets.iter().map(|to| format!(" {}", to.map_or("-".to_owned(), |to| model.key(to)))).collect();
+            format!("t{} {n} {} {}{targets}", row.table, model.is_tombstone(n), !row.has_signature)
+        });
+        let blocked = model.blocked().map(|(n, block)| {
+            let key = if model.table(block).has_primary_key { model.key(block) } else { "#".to_owned() };
+            format!("blocked {n} in t{} {key} until {}", model.rows[block].table, model.expiries[&block])
+        });
+        visible.chain(blocked).collect()
+    }
+}
+
+impl Drop for Trial<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("--- the story of {}--- end of the story", self.story);
+        }
+    }
+}

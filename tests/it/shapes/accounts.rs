@@ -1,0 +1,86 @@
+//! Accounts shared between tenants through a membership table.
+
+use super::shape::{ACME, BETA, Shape, rule};
+
+/// User 1 works for acme, 2 for acme and beta, 3 for beta, 4 for nobody, and 5 is acme's guest.
+fn shared_accounts(through: &str) -> Shape {
+    Shape::new(
+        "CREATE TABLE users (id int PRIMARY KEY, email text UNIQUE);
+         CREATE TABLE memberships (user_id int NOT NULL REFERENCES users ON DELETE CASCADE, org_id int NOT NULL REFERENCES orgs,
+             kind text, invited_by int REFERENCES users, PRIMARY KEY (user_id, org_id));
+         CREATE TABLE sessions (id int PRIMARY KEY, user_id int NOT NULL REFERENCES users);
+         CREATE TABLE avatars (id int PRIMARY KEY, user_id int NOT NULL REFERENCES users);
+         INSERT INTO users SELECT n, 'user' || n FROM generate_series(1, 5) n;
+         INSERT INTO memberships VALUES (1, 1, 'staff', 3), (2, 1, 'staff', 1), (2, 2, 'staff', NULL), (3, 2, 'staff', NULL),
+                                        (5, 1, 'guest', NULL);
+         INSERT INTO sessions SELECT id, id FROM users;
+         INSERT INTO avatars SELECT id, id FROM users",
+        &[
+            rule("users", "staff", &format!("through = {through}")),
+            rule("memberships", "owned", ""),
+            rule("sessions", "session", "parent = 'user_id'"),
+            rule("avatars", "follows", "parent = 'user_id'"),
+        ]
+        .concat(),
+    )
+}
+
+#[test]
+fn someone_who_also_works_for_a_live_tenant_keeps_the_account_until_that_one_leaves() {
+    let s = shared_accounts("'memberships'");
+    s.leave(ACME);
+    assert_eq!(s.rows("SELECT * FROM users ORDER BY id"), ["2|user2", "3|user3", "4|user4"]);
+    assert_eq!(s.rows("SELECT user_id, org_id FROM memberships ORDER BY 1"), ["2|2", "3|2"]);
+    assert_eq!([s.ids("sessions"), s.ids("avatars")], [vec![3, 4], vec![2, 3, 4]]);
+    s.leave(BETA);
+    assert_eq!([s.ids("users"), s.ids("sessions"), s.ids("avatars")], [[4], [4], [4]]);
+}
+
+#[test]
+fn only_the_memberships_that_match_make_someone_staff() {
+    let s = shared_accounts("{ table = 'memberships', where = \"kind = 'staff'\" }");
+    s.leave(ACME);
+    assert_eq!([s.ids("users WHERE email IS NOT NULL"), s.ids("sessions")], [vec![2, 3, 4, 5], vec![3, 4, 5]]);
+    assert_eq!(s.ids("users"), [2, 3, 4, 5]);
+}
+
+#[test]
+fn an_account_that_a_neighbour_refers_to_stays_anonymised() {
+    let s = shared_accounts("'memberships'");
+    s.sql("UPDATE memberships SET invited_by = 1 WHERE user_id = 3");
+    s.leave(ACME);
+    assert_eq!(s.rows("SELECT * FROM users ORDER BY id"), ["1|NULL", "2|user2", "3|user3", "4|user4"]);
+    assert_eq!(s.ids("avatars"), [2, 3, 4]);
+}
+
+#[test]
+fn an_anonymised_account_that_joins_a_live_tenant_is_left_alone() {
+    let s = shared_accounts("'memberships'");
+    s.sql("UPDATE memberships SET invited_by = 1 WHERE user_id = 3");
+    s.leave(ACME);
+    s.sql("INSERT INTO memberships VALUES (1, 3, 'staff'); INSERT INTO sessions VALUES (1, 1); INSERT INTO avatars VALUES (1, 1)");
+    s.cleanup();
+    assert_eq!([s.ids("sessions"), s.ids("avatars")], [vec![1, 3, 4], vec![1, 2, 3, 4]]);
+}
+
+#[test]
+fn sessions_without_a_parent_all_go_and_a_customers_move() {
+    let s = Shape::new(
+        "CREATE TABLE users (id int PRIMARY KEY, org_id int, is_client boolean);
+         CREATE TABLE logins (id int PRIMARY KEY, user_id int REFERENCES users, org_id int);
+         CREATE TABLE tokens (id int PRIMARY KEY, org_id int);
+         INSERT INTO users VALUES (1, 1, false), (2, 1, true), (3, 2, false);
+         INSERT INTO logins VALUES (1, 1, 1), (2, 2, 1), (3, 3, 2);
+         INSERT INTO tokens VALUES (1, 1), (2, 2)",
+        &[
+            rule("users", "customer", "where = 'is_client'"),
+            rule("users", "staff", ""),
+            rule("logins", "session", "parent = 'user_id'"),
+            rule("tokens", "session", ""),
+        ]
+        .concat(),
+    );
+    s.leave(ACME);
+    assert_eq!(s.rows("SELECT * FROM logins ORDER BY id"), ["2|2|0", "3|3|2"]);
+    assert_eq!([s.ids("users"), s.ids("tokens")], [vec![2, 3], vec![2]]);
+}
