@@ -1,4 +1,4 @@
-.PHONY: demo test test-all test-install lint bench deb deps
+.PHONY: demo test test-all test-versions soak test-install lint bench deb deps
 .NOTPARALLEL:
 
 demo: deps
@@ -16,6 +16,17 @@ test-all: test
 # Installs with cargo from a git URL and from the packaged crate, and runs each binary away from the source.
 test-install: deps
 	scripts/test-install
+
+# Runs the whole of tests/it on the oldest and the newest PostgreSQL.
+test-versions: deps
+	scripts/install-test-servers
+	for version in 14 18; do \
+	    OFFBOARD_PG_BIN=$$(cd "$${OFFBOARD_TOOLS:-.tools}/pg$$version/bin" && pwd -P) cargo test --locked --test it || exit; \
+	done
+
+# Runs the seeded fault tests with many seeds.
+soak: deps
+	OFFBOARD_SOAK=$${OFFBOARD_SOAK:-20} cargo test --locked --test it -- faults:: batches::
 
 lint: deps
 	cargo fmt --check

@@ -4,6 +4,7 @@
 mod support;
 
 mod console;
+mod servers;
 mod stores;
 #[cfg(target_os = "linux")]
 mod systemd;

@@ -4,6 +4,7 @@
 mod support;
 
 mod api;
+mod batches;
 mod cleanup;
 mod cluster;
 mod console;
@@ -11,6 +12,7 @@ mod daemon;
 mod demo;
 mod deploy;
 mod disabling;
+mod faults;
 mod keys;
 mod model;
 mod monitoring;

@@ -5,8 +5,10 @@
 
 pub mod api;
 pub mod clinic;
+pub mod crowd;
 pub mod outside;
 mod process;
+mod proxy;
 mod server;
 mod snapshot;
 mod sql;
@@ -15,6 +17,7 @@ mod world;
 
 pub use offboard::cluster::{Cluster, free_port};
 pub use process::{Background, Output, offboard};
+pub use proxy::{Proxy, Stop};
 pub use server::{private_cluster, private_cluster_from, shared_cluster, tool};
 pub use snapshot::Snapshot;
 pub use sql::{Barrier, Session, literal};

@@ -1,0 +1,189 @@
+//! The process killed, its connection cut and the server restarted, in the split, the outbox and the cleanup.
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+
+use super::{CLEANUP, ONCE, undisturbed};
+use crate::support::clinic::NORTH;
+use crate::support::crowd::seeds;
+use crate::support::{Background, Cluster, Proxy, Stop, World, private_cluster, wait_until};
+
+const BATCH: u32 = 30;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Fault {
+    Kill,
+    Cut,
+    Restart,
+}
+
+/// SIGQUIT ends the server without a checkpoint, so it starts by replaying its log.
+fn crash_and_restart(cluster: &Cluster) {
+    let pid_file = cluster.data().join("postmaster.pid");
+    let pid = std::fs::read_to_string(&pid_file).unwrap().lines().next().unwrap().parse().unwrap();
+    kill(Pid::from_raw(pid), Signal::SIGQUIT).unwrap();
+    wait_until("the server to end", || !pid_file.exists());
+    cluster.start().unwrap();
+}
+
+/// Returns once the server has dealt with the fault.
+fn inflict(w: &World, fault: Fault, process: &mut Background, stop: Stop) {
+    let pid = stop.pid;
+    eprintln!("fault {} {:.100}", if stop.is_done { "after" } else { "before" }, stop.sql);
+    match fault {
+        Fault::Kill => {
+            process.signal(Signal::SIGKILL);
+            stop.cut();
+        }
+        Fault::Cut => stop.cut(),
+        Fault::Restart => {
+            crash_and_restart(&w.cluster);
+            w.reconnect();
+            drop(stop);
+        }
+    }
+    w.wait_for_rows(&format!("SELECT pid FROM pg_stat_activity WHERE pid = {pid}"), &[]);
+    assert_eq!(w.rows("SELECT task, error FROM offboard.outbox WHERE attempts > 0"), [""; 0]);
+}
+
+/// Kills `args` just before each commit that writes, then just after it, and starts it again each time.
+fn kill_at_every_commit(w: &World, args: &[&str]) -> usize {
+    let proxy = Proxy::to(w);
+    let writes = |stop: &Stop| {
+        !stop.is_done
+            && stop.is_commit()
+            && w.count(&format!(
+                "pg_stat_activity JOIN pg_locks USING (pid) JOIN pg_class c ON c.oid = relation
+                 WHERE pid = {} AND backend_xid IS NOT NULL AND mode = 'RowExclusiveLock'",
+                stop.pid
+            )) > 0
+    };
+    // Some commits write nothing that lasts, and come again after each start.
+    let (mut idle, mut kills) = (0, 0);
+    loop {
+        let before = w.snapshot();
+        for is_done in [false, true] {
+            let (mut process, mut seen) = (proxy.start(w, args), 0);
+            let is_next = |stop: &Stop| {
+                seen += usize::from(writes(stop));
+                seen > idle && stop.is_commit() && stop.is_done == is_done
+            };
+            let Some(stop) = proxy.find(&mut process, is_next) else {
+                process.wait().ok();
+                return kills;
+            };
+            inflict(w, Fault::Kill, &mut process, stop);
+            kills += 1;
+        }
+        let after = w.snapshot();
+        if after.0["offboard.cleanups"] != before.0["offboard.cleanups"] {
+            return kills;
+        }
+        idle = if after == before { idle + 1 } else { 0 };
+    }
+}
+
+#[test]
+fn a_kill_on_either_side_of_every_commit_changes_nothing() {
+    for seed in seeds() {
+        let [split, cleaned] = undisturbed(World::crowd(seed).in_batches_of(BATCH));
+        let w = World::crowd(seed).in_batches_of(BATCH);
+        w.request(NORTH);
+        assert!(kill_at_every_commit(&w, ONCE) > 20);
+        w.outcome().assert_same(&split);
+        assert!(kill_at_every_commit(&w, CLEANUP) > 4);
+        w.outcome().assert_same(&cleaned);
+    }
+}
+
+/// Inflicts `fault` at stops that are at most `gap` apart, until `args` gets to its end. A daemon's end is the request's.
+fn inflict_at_random(w: &World, args: &[&str], fault: Fault, times: u32, gap: u32, random: &mut StdRng) {
+    let proxy = Proxy::to(w);
+    let is_daemon = args == ["run"];
+    let mut process = proxy.start(w, args);
+    for _ in 0..times {
+        let mut left = random.random_range(1..gap);
+        let is_next = |stop: &Stop| {
+            // What only reads is of less interest.
+            left -= u32::from(stop.is_exclusive || stop.is_commit() || stop.sql.contains("offboard.outbox"));
+            left == 0
+        };
+        let Some(stop) = proxy.find(&mut process, is_next) else { break };
+        inflict(w, fault, &mut process, stop);
+        if fault == Fault::Kill || !is_daemon {
+            proxy.finish(process);
+            process = proxy.start(w, args);
+        }
+    }
+    if is_daemon {
+        proxy.reach(&mut process, |stop| stop.is_commit() && w.state(1) == "done");
+    } else {
+        proxy.finish(process).ok();
+    }
+}
+
+fn survives(fault: Fault, times: u32, world: impl Fn(u64) -> World) {
+    for seed in seeds() {
+        let batch = if seed % 2 == 0 { BATCH } else { 1_000_000 };
+        let [split, cleaned] = undisturbed(World::crowd(seed).in_batches_of(batch));
+        let (w, mut random) = (world(seed).in_batches_of(batch), StdRng::seed_from_u64(seed + fault as u64));
+        // So that the daemon starts with the request.
+        w.cleanup();
+        w.request(NORTH);
+        inflict_at_random(&w, &["run"], fault, times, 500, &mut random);
+        w.outcome().assert_same(&split);
+        inflict_at_random(&w, CLEANUP, fault, times / 2, 600, &mut random);
+        w.outcome().assert_same(&cleaned);
+    }
+}
+
+#[test]
+fn kills_at_random_statements_change_nothing() {
+    survives(Fault::Kill, 10, World::crowd);
+}
+
+#[test]
+fn connections_cut_at_random_statements_change_nothing() {
+    survives(Fault::Cut, 10, World::crowd);
+}
+
+#[test]
+fn crashes_of_the_server_at_random_statements_change_nothing() {
+    survives(Fault::Restart, 4, |seed| World::crowd_on(private_cluster(&[]), seed));
+}
+
+#[test]
+fn a_daemon_that_never_hears_whether_its_commits_went_through_does_nothing_twice() {
+    for seed in seeds() {
+        let [split, _] = undisturbed(World::crowd(seed).in_batches_of(BATCH));
+        let w = World::crowd(seed).in_batches_of(BATCH);
+        w.cleanup();
+        w.request(NORTH);
+        let proxy = Proxy::to(&w);
+        let mut daemon = proxy.start(&w, &["run"]);
+        let progress = || {
+            w.value("SELECT to_jsonb(r) - 'error', ARRAY(SELECT id FROM offboard.outbox ORDER BY 1) FROM offboard.decommission_requests r")
+        };
+        while w.state(1) != "done" {
+            let before = progress();
+            let stop = proxy.reach(&mut daemon, |stop| stop.is_commit() && stop.is_done && progress() != before);
+            inflict(&w, Fault::Cut, &mut daemon, stop);
+        }
+        w.outcome().assert_same(&split);
+    }
+}
+
+#[test]
+fn a_killed_daemon_does_not_leave_its_statement_holding_the_applications_rows() {
+    let w = World::quiet_crowd();
+    w.configure("worker.lock_timeout = '1h'");
+    let barrier = w.barrier("SELECT FROM invoices FOR UPDATE");
+    w.request(NORTH);
+    let daemon = w.daemon();
+    barrier.wait_for_arrival();
+    daemon.kill();
+    barrier.wait_for_departure();
+    w.sql("UPDATE pets SET name = 'Renamed'");
+}

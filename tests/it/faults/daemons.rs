@@ -1,0 +1,105 @@
+//! Several daemons, tenants and cleanups at once.
+
+use super::{CLEANUP, ONCE, undisturbed};
+use crate::support::clinic::NORTH;
+use crate::support::crowd::{EAST, seeds};
+use crate::support::{Background, Proxy, Stop, World};
+
+#[test]
+fn three_daemons_do_each_step_once() {
+    for seed in seeds() {
+        let [split, _] = undisturbed(World::crowd(seed).in_batches_of(20));
+        let w = World::crowd(seed).in_batches_of(20);
+        w.cleanup();
+        let daemons = [w.daemon(), w.daemon(), w.daemon()];
+        daemons.iter().for_each(|daemon| daemon.wait_for_log("ready"));
+        w.wait_for_state(w.request(NORTH), "done");
+        w.outcome().assert_same(&split);
+        for daemon in daemons {
+            daemon.terminate().ok().never_says("WARN");
+        }
+    }
+}
+
+#[test]
+fn a_daemon_that_was_about_to_take_a_step_which_another_has_taken_leaves_it() {
+    let [split, _] = undisturbed(World::crowd(1));
+    let w = World::crowd(1);
+    w.request(NORTH);
+    let proxy = Proxy::to(&w);
+    let mut slow = proxy.start(&w, ONCE);
+    proxy.reach(&mut slow, |stop| stop.is_commit() && w.state(1) == "running");
+    // The first lock is the round's, and the second the step's.
+    proxy.reach(&mut slow, |stop| stop.is_before("pg_advisory_xact_lock"));
+    let stop = proxy.reach(&mut slow, |stop| stop.is_before("pg_advisory_xact_lock"));
+    w.run_once();
+    drop(stop);
+    proxy.finish(slow).ok().never_says("WARN");
+    w.outcome().assert_same(&split);
+}
+
+#[test]
+fn two_tenants_that_share_pets_and_files_leave_at_once_as_they_would_in_turn() {
+    for seed in seeds() {
+        let in_turn = World::crowd(seed);
+        in_turn.split(NORTH);
+        in_turn.split(EAST);
+        in_turn.cleanup();
+        for batch in [1_000_000, 12] {
+            let w = World::crowd(seed).in_batches_of(batch);
+            w.cleanup();
+            let requests = [w.request(NORTH), w.request(EAST)];
+            let daemons = [w.daemon(), w.daemon(), w.daemon()];
+            requests.iter().for_each(|request| w.wait_for_state(*request, "done"));
+            drop(daemons);
+            w.cleanup();
+            // A row that both had a hand in is counted for whichever went last.
+            w.outcome().without(&["receipts"]).assert_same(&in_turn.outcome().without(&["receipts"]));
+            w.run(&["verify", NORTH.0]).ok();
+            w.run(&["verify", EAST.0]).ok();
+        }
+    }
+}
+
+#[test]
+fn a_cleanup_waits_for_a_split_that_is_under_way() {
+    let [_, cleaned] = undisturbed(World::crowd(1));
+    let w = World::crowd(1);
+    w.request(NORTH);
+    let proxy = Proxy::to(&w);
+    let mut split = proxy.start(&w, ONCE);
+    let stop = proxy.reach(&mut split, |stop| stop.is_before("INSERT INTO offboard.vault"));
+    let cleanup = Background::start(&mut w.command(CLEANUP));
+    let waiting =
+        format!("SELECT locktype FROM pg_locks WHERE NOT granted AND {} = ANY (pg_blocking_pids(pid))", stop.pid);
+    w.wait_for_rows(&waiting, &["advisory"]);
+    drop(stop);
+    proxy.finish(split).ok();
+    cleanup.wait().ok();
+    w.run_once();
+    w.cleanup();
+    // The cleanup may sweep a tombstone, or purge a block before its files are copied.
+    w.outcome().without(&["receipts"]).assert_same(&cleaned.without(&["receipts"]));
+}
+
+#[test]
+fn a_cleanup_between_any_two_steps_of_a_split_changes_nothing() {
+    for seed in seeds() {
+        let [_, cleaned] = undisturbed(World::crowd(seed).in_batches_of(20));
+        let w = World::crowd(seed).in_batches_of(20);
+        w.request(NORTH);
+        let proxy = Proxy::to(&w);
+        let mut split = proxy.start(&w, ONCE);
+        let step = "SELECT state, batches_done FROM offboard.decommission_requests";
+        let mut last = w.value(step);
+        while let Some(_stop) = proxy.find(&mut split, |stop: &Stop| stop.is_commit() && w.value(step) != last) {
+            w.cleanup();
+            last = w.value(step);
+        }
+        let tables = |outcome: &crate::support::Snapshot| {
+            outcome.0["receipts"].iter().filter(|line| line.contains(",tables,")).cloned().collect::<Vec<_>>()
+        };
+        assert_eq!(tables(&w.outcome()), tables(&cleaned));
+        w.outcome().without(&["receipts"]).assert_same(&cleaned.without(&["receipts"]));
+    }
+}
