@@ -27,7 +27,8 @@ pub fn run(conn: &mut PgConnection) -> Result<Vec<String>> {
         conn.batch_execute("SET LOCAL search_path = offboard")?;
         let versions = conn.run_pending_migrations(MIGRATIONS).map_err(|error| anyhow!(error))?;
         let versions: Vec<String> = versions.iter().map(ToString::to_string).collect();
-        conn.batch_execute("SET LOCAL search_path TO DEFAULT")?;
+        // diesel has set it again for the whole session, which behind PgBouncer is the application's next.
+        conn.batch_execute("RESET search_path")?;
         Ok(versions)
     })
 }
