@@ -26,11 +26,13 @@ enum Lock {
 pub fn work(conn: &mut PgConnection, lock_timeout: Duration) -> Result<()> {
     wait_for(conn, Lock::Work)?;
     // A deferred foreign key would let a write pass its savepoint, and then fail the commit.
-    conn.batch_execute(&format!(
-        "SET LOCAL lock_timeout = {}; SET CONSTRAINTS ALL IMMEDIATE",
-        lock_timeout.as_millis().max(1)
-    ))?;
-    Ok(())
+    conn.batch_execute("SET CONSTRAINTS ALL IMMEDIATE")?;
+    give_way_after(conn, lock_timeout)
+}
+
+/// Even a reader must: while it waits for one table it holds others, and a migration that wants those would deadlock.
+pub fn give_way_after(conn: &mut PgConnection, lock_timeout: Duration) -> Result<()> {
+    Ok(conn.batch_execute(&format!("SET LOCAL lock_timeout = {}", lock_timeout.as_millis().max(1)))?)
 }
 
 /// Held, by any number at once, from the look at what rows name until the files are deleted.

@@ -4,6 +4,7 @@ mod data;
 mod privileges;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use diesel::connection::SimpleConnection;
@@ -50,7 +51,12 @@ pub async fn fit(app: &App) -> Result<Arc<Plan>> {
     let plan: Arc<Plan> = app.plan().await?;
     let mut found: Vec<Diagnostic> = outbox::check(&app.settings, &plan.policy);
     let for_server: Arc<Plan> = plan.clone();
-    found.extend(app.db.transaction(move |conn| with_server(conn, &for_server, false, &[])).await?);
+    let lock_timeout: Duration = app.settings.worker.lock_timeout;
+    let against_database = move |conn: &mut PgConnection| {
+        db::locks::give_way_after(conn, lock_timeout)?;
+        with_server(conn, &for_server, false, &[])
+    };
+    found.extend(app.db.transaction(against_database).await?);
     if found.iter().any(Diagnostic::is_error) { Err(Misfit(found).into()) } else { Ok(plan) }
 }
 

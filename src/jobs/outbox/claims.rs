@@ -1,6 +1,7 @@
 //! Who still has a claim on a file: a visible row, a blocked row that has no copy yet, or other work in the outbox.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use anyhow::Result;
 use diesel::PgConnection;
@@ -12,6 +13,9 @@ use crate::db::{self, query};
 use crate::plan::{Plan, Table};
 use crate::sql;
 use crate::stores::key;
+
+/// Under PostgreSQL's deadlock_timeout, so that a migration is never the one to fail.
+const LOCK_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// The strongest first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -52,7 +56,10 @@ pub fn on(
     let tasks: Vec<String> = tasks.iter().map(Task::to_string).collect();
     let statement = query(format!(include_str!("claims.sql"), rows = rows)).texts(keys).texts(&folders);
     // Rolled back, so that the application's migrations do not wait behind these locks while a store is slow.
-    let found: Vec<Claimed> = db::rehearse(conn, |conn| statement.text(store).texts(&tasks).rows(conn))?;
+    let found: Vec<Claimed> = db::rehearse(conn, |conn| {
+        db::locks::give_way_after(conn, LOCK_TIMEOUT)?;
+        statement.text(store).texts(&tasks).rows(conn)
+    })?;
     let claims: HashMap<(&str, bool), Claim> =
         found.iter().map(|row| ((row.key.as_str(), row.is_prefix), row.claim)).into_grouping_map().min();
     let strongest = |key: &String| {
