@@ -23,6 +23,25 @@ pub struct Executor<'a> {
     counters: HashMap<(TableId, Counter), u64>,
 }
 
+/// The context of a statement's error.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot {purpose}")]
+pub struct Failed {
+    purpose: String,
+    /// The table whose rows it was choosing or deleting.
+    pub table: Option<TableId>,
+}
+
+impl Failed {
+    fn of(statement: &Statement) -> Failed {
+        let table: Option<TableId> = match statement.effect {
+            Effect::Decides(id) | Effect::RemovesUnlisted(id) => Some(id),
+            _ => None,
+        };
+        Failed { purpose: statement.purpose.clone(), table }
+    }
+}
+
 #[derive(Deserialize)]
 struct Tally {
     fate: Fate,
@@ -129,7 +148,7 @@ impl<'a> Executor<'a> {
             return Ok(0);
         }
         let started: Instant = Instant::now();
-        let rows: u64 = self.send(conn, statement).with_context(|| format!("cannot {}", statement.purpose))?;
+        let rows: u64 = self.send(conn, statement).with_context(|| Failed::of(statement))?;
         let changed: u64 = match &statement.effect {
             Effect::Decides(id) if rows > 0 => self.tally(conn, &self.plan.tables[*id]).map(|()| rows)?,
             Effect::Reschedules => rows,

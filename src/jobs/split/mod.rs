@@ -2,6 +2,7 @@
 
 mod batches;
 mod commit;
+mod contested;
 mod finish;
 pub mod passes;
 mod start;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use diesel::PgConnection;
 
+use self::contested::Contested;
 pub use self::start::cut_sessions;
 use super::requests::{self, Request, State, admission};
 use super::{audit, check, outbox, tenants};
@@ -76,12 +78,16 @@ type Work = fn(&mut PgConnection, &Plan, &Settings, &Request) -> Result<bool>;
 async fn take(app: &App, plan: &Arc<Plan>, seen: &Request, work: Work) -> Result<bool> {
     let (plan, settings, seen): (Arc<Plan>, Arc<Settings>, Request) =
         (plan.clone(), app.settings.clone(), seen.clone());
+    let contested: Contested = Contested::default();
     app.exclusively(move |conn| {
         let now: Request = requests::get(conn, seen.id)?;
-        if (now.state, now.batches_done) == (seen.state, seen.batches_done) {
+        if (now.state, now.batches_done) != (seen.state, seen.batches_done) {
+            Ok(true)
+        } else if now.state == State::Pending || now.batches_done + 1 < now.batches_total {
+            // These steps touch only some of the tenant's rows, and move none.
             work(conn, &plan, &settings, &now)
         } else {
-            Ok(true)
+            contested.first(conn, &plan, now.tenant(), |conn| work(conn, &plan, &settings, &now))
         }
     })
     .await
