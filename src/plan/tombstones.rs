@@ -222,6 +222,16 @@ impl Plan {
     }
 }
 
+/// True for a row that some tenant's split has anonymised, and that nobody has changed since.
+pub(super) fn is_tombstone(table: &Table) -> String {
+    format!(
+        "EXISTS (SELECT FROM offboard.tombstones ob_e WHERE {} AND ob_e.key = ARRAY[{}] AND ob_e.revived_at IS NULL AND {})",
+        table.is_named_by("ob_e.table_name"),
+        table.key.iter().map(|column| format!("{}::text COLLATE \"default\"", table.column(&column.name))).join(", "),
+        is_unchanged(table, "ob_e.marks"),
+    )
+}
+
 /// True while the row has every marked value, in the columns that still exist.
 fn is_unchanged(table: &Table, marks: &str) -> String {
     format!(

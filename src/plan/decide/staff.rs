@@ -5,7 +5,7 @@ use crate::plan::model::{Link, Rule, Table};
 use crate::plan::pass::{Kind, Pass};
 use crate::plan::step::{Fate, Statement};
 use crate::plan::tenancy::{Tenants, Way};
-use crate::plan::tombstones::REFUSED_BY_TRIGGER;
+use crate::plan::tombstones::{REFUSED_BY_TRIGGER, is_tombstone};
 use crate::plan::work::{copied, copy_of};
 use crate::policy::Role;
 use crate::sql;
@@ -59,7 +59,10 @@ impl Pass<'_> {
                         // A membership added while the lock was awaited shows only to a later statement.
                         statements.extend(self.lock_first(leavers()));
                     }
-                    statements.push(self.list("the staff", leavers()));
+                    // Someone who worked for two departed tenants is the tombstone of the last to leave.
+                    let fate: String =
+                        format!("CASE WHEN {} THEN 'tombstone' ELSE 'anonymise' END", is_tombstone(table));
+                    statements.push(self.list("the staff", Listing { fate, ..leavers() }));
                 }
                 if self.kind == Kind::Cut
                     || (self.kind == Kind::Split && !rule.through.is_empty() && self.leads_to_session(table))
