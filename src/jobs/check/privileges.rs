@@ -26,10 +26,12 @@ struct Login {
     role: String,
     database: String,
     temporary: bool,
+    misses_lag: bool,
 }
 
 pub fn missing(conn: &mut PgConnection, plan: &Plan) -> Result<Vec<Diagnostic>> {
-    let login: Login = query("SELECT current_user AS role, current_database() AS database, has_database_privilege(current_database(), 'TEMP') AS temporary")
+    let login: Login = query("SELECT current_user AS role, current_database() AS database, has_database_privilege(current_database(), 'TEMP') AS temporary, \
+         EXISTS (SELECT FROM pg_stat_replication WHERE state IS NULL) AS misses_lag")
         .rows(conn)?
         .remove(0);
     let role: String = sql::ident(&login.role);
@@ -45,6 +47,13 @@ pub fn missing(conn: &mut PgConnection, plan: &Plan) -> Result<Vec<Diagnostic>> 
         found.push(lacks(
             "create temporary tables".to_owned(),
             format!("GRANT TEMPORARY ON DATABASE {} TO {role};", sql::ident(&login.database)),
+        ));
+    }
+    if login.misses_lag {
+        found.push(Diagnostic::warning(
+            Code::MissingPrivilege,
+            format!("the role {role} cannot see how far the replicas lag, so batches will not wait for them"),
+            format!("GRANT pg_read_all_stats TO {role};"),
         ));
     }
 
