@@ -156,6 +156,9 @@ CREATE TABLE offboard.legal_holds (
     added_by  text NOT NULL,
     added_at  timestamptz NOT NULL DEFAULT now(),
     lifted_at timestamptz,
+    -- The block's name, by which the hold also covers an object that is restored and then blocked again.
+    object_table text,
+    object_key   text COLLATE "C",
     CHECK ((block_id IS NULL) <> (tenant_id IS NULL))
 );
 
@@ -166,6 +169,8 @@ SELECT DISTINCT tenant_id FROM offboard.legal_holds WHERE tenant_id IS NOT NULL 
 CREATE VIEW offboard.held_blocks AS
 WITH RECURSIVE held(id) AS (
     SELECT block_id FROM offboard.legal_holds WHERE block_id IS NOT NULL AND lifted_at IS NULL
+    UNION
+    SELECT b.id FROM offboard.legal_holds h JOIN offboard.blocks b USING (object_key, object_table) WHERE h.lifted_at IS NULL
     UNION
     SELECT id FROM offboard.blocks
     WHERE EXISTS (SELECT FROM offboard.held_tenants) AND tenants && ARRAY(SELECT tenant_id FROM offboard.held_tenants)

@@ -88,3 +88,8 @@ pub fn actor() -> String {
         User::from_uid(getuid()).ok().flatten().map_or_else(|| format!("uid {}", getuid()), |user| user.name);
     std::env::var("SUDO_USER").map_or(account.clone(), |person| format!("{person} as {account}"))
 }
+
+/// Parses a `--reason`, which must say something.
+pub fn reason(text: &str) -> Result<String, &'static str> {
+    if text.trim().is_empty() { Err("give a reason, for the audit log") } else { Ok(text.to_owned()) }
+}

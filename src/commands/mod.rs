@@ -1,6 +1,8 @@
 //! The command line. Each command has a file, with its `Args` and its `run`.
 
 mod approve;
+mod audit;
+mod blocks;
 mod cancel;
 mod check;
 mod cleanup;
@@ -12,6 +14,7 @@ mod export;
 mod graph;
 mod init;
 mod keys;
+mod hold;
 mod manual;
 mod migrate;
 mod outbox;
@@ -67,6 +70,9 @@ enum Command {
     Retry(retry::Args),
     Approve(approve::Args),
     Verify(verify::Args),
+    Blocks(blocks::Args),
+    Hold(hold::Args),
+    Audit(audit::Args),
     Export(export::Args),
     Outbox(outbox::Args),
     Completions(completions::Args),
@@ -109,6 +115,9 @@ async fn dispatch(command: Command, context: &Context) -> Result<ExitCode> {
         Command::Retry(args) => retry::run(args, context).await,
         Command::Approve(args) => approve::run(args, context).await,
         Command::Verify(args) => verify::run(args, context).await,
+        Command::Blocks(args) => blocks::run(args, context).await,
+        Command::Hold(args) => hold::run(args, context).await,
+        Command::Audit(args) => audit::run(args, context).await,
         Command::Export(args) => export::run(args, context).await,
         Command::Outbox(args) => outbox::run(args, context).await,
         Command::Completions(args) => completions::run(args, Cli::command()),

@@ -71,6 +71,8 @@ diesel::table! {
         added_by -> Text,
         added_at -> Timestamptz,
         lifted_at -> Nullable<Timestamptz>,
+        object_table -> Nullable<Text>,
+        object_key -> Nullable<Text>,
     }
 }
 

@@ -1,7 +1,10 @@
 //! The append-only log of who did what, when and why. It never holds a row's contents.
 
 use anyhow::Result;
+use chrono::{DateTime, Utc};
 use diesel::prelude::*;
+use diesel::sql_types::{Integer, Text};
+use serde::Serialize;
 use serde_json::Value;
 
 use crate::db::schema::audit_log;
@@ -25,3 +28,39 @@ pub fn record(conn: &mut PgConnection, entry: Entry) -> Result<()> {
     diesel::insert_into(audit_log::table).values(entry).execute(conn)?;
     Ok(())
 }
+
+#[derive(Queryable, Serialize)]
+pub struct Recorded {
+    pub id: i64,
+    pub at: DateTime<Utc>,
+    pub actor: String,
+    pub action: String,
+    pub subject: String,
+    pub reason: Option<String>,
+    pub detail: Option<Value>,
+}
+
+pub struct Filter {
+    pub since: Option<DateTime<Utc>>,
+    /// An action, or the noun before its dot.
+    pub action: Option<String>,
+    pub subject: Option<String>,
+    pub limit: u32,
+}
+
+/// The latest entries that match, oldest first.
+pub fn read(conn: &mut PgConnection, filter: &Filter) -> Result<Vec<Recorded>> {
+    let mut entries = audit_log::table.order(audit_log::id.desc()).limit(filter.limit.into()).into_boxed();
+    if let Some(since) = filter.since {
+        entries = entries.filter(audit_log::at.ge(since));
+    }
+    if let Some(action) = &filter.action {
+        entries = entries.filter(audit_log::action.eq(action).or(split_part(audit_log::action, ".", 1).eq(action)));
+    }
+    if let Some(subject) = &filter.subject {
+        entries = entries.filter(audit_log::subject.eq(subject));
+    }
+    Ok(entries.load(conn)?.into_iter().rev().collect())
+}
+
+diesel::define_sql_function!(fn split_part(text: Text, separator: Text, part: Integer) -> Text);

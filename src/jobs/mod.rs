@@ -3,6 +3,7 @@
 pub mod approval;
 pub mod audit;
 pub mod certificate;
+pub mod blocks;
 pub mod check;
 pub mod cleanup;
 pub mod departed;
@@ -12,6 +13,7 @@ pub mod executor;
 pub mod export;
 pub mod forecast;
 pub mod keys;
+pub mod holds;
 pub mod outbox;
 pub mod overview;
 pub mod receipt;

@@ -29,6 +29,16 @@ pub enum Found {
     Malformed,
 }
 
+impl Found {
+    /// The key of a tenant that `require` has found.
+    pub fn key(&self) -> &str {
+        match self {
+            Found::Live(Tenant { key, .. }) | Found::Departed(key) => key,
+            Found::Unknown | Found::Malformed => unreachable!("`require` refuses these"),
+        }
+    }
+}
+
 /// Compares `id` as the key's type.
 pub fn find(conn: &mut PgConnection, plan: &Plan, id: &str) -> Result<Found> {
     let cast: String = format!("SELECT $1::{}::text", plan.tenant_key().base_type);

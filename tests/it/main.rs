@@ -5,6 +5,7 @@ mod support;
 
 mod api;
 mod batches;
+mod blocks;
 mod cleanup;
 mod cluster;
 mod console;
@@ -16,6 +17,7 @@ mod faults;
 mod keys;
 mod model;
 mod monitoring;
+mod holds;
 mod outside;
 mod plain_delete;
 mod policy;

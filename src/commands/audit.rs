@@ -1,0 +1,49 @@
+use std::process::ExitCode;
+
+use anyhow::Result;
+use chrono::{NaiveDate, NaiveTime};
+
+use super::context::Context;
+use super::text;
+use crate::jobs::audit::{self, Filter, Recorded};
+
+/// Read the audit log: who did what, when and why
+#[derive(clap::Args)]
+pub struct Args {
+    /// From this day on, as 2030-01-31 (UTC)
+    #[arg(long, value_name = "DATE")]
+    since: Option<NaiveDate>,
+    /// One action, as hold.added, or a kind of them, as hold
+    #[arg(long)]
+    action: Option<String>,
+    /// As "request 7" or "block pets 12"
+    #[arg(long)]
+    subject: Option<String>,
+    /// How many of the latest entries
+    #[arg(long, default_value_t = 1000)]
+    limit: u32,
+}
+
+pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
+    let since = args.since.map(|date| date.and_time(NaiveTime::MIN).and_utc());
+    let filter: Filter = Filter { since, action: args.action, subject: args.subject, limit: args.limit };
+    let entries: Vec<Recorded> =
+        context.migrated().await?.db.transaction(move |conn| audit::read(conn, &filter)).await?;
+    if entries.len() == args.limit as usize {
+        eprintln!("These are the latest {}; --limit shows more.", args.limit);
+    }
+    context.report(&entries, |entries| {
+        let row = |entry: &Recorded| {
+            let detail: String = entry.detail.as_ref().map(ToString::to_string).unwrap_or_default();
+            vec![
+                text::time(entry.at),
+                entry.actor.clone(),
+                entry.action.clone(),
+                entry.subject.clone(),
+                entry.reason.clone().unwrap_or_default(),
+                detail,
+            ]
+        };
+        text::table(&["when", "who", "what", "subject", "why", "detail"], entries.iter().map(row))
+    })
+}

@@ -1,0 +1,107 @@
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::context::{Context, actor, reason};
+use super::text::{self, count};
+use crate::app::App;
+use crate::jobs::blocks::draft_plan;
+use crate::jobs::holds::{self, Added, Hold, Target};
+
+/// Keep a block, or all of a tenant's data, from being destroyed
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Add a legal hold
+    Add(Subject),
+    /// Lift a legal hold
+    Lift {
+        #[command(flatten)]
+        subject: Subject,
+        /// Which one, if there are several
+        #[arg(long)]
+        id: Option<i64>,
+    },
+    /// Show the holds in force
+    List,
+}
+
+#[derive(clap::Args)]
+struct Subject {
+    /// The block's table
+    #[arg(requires = "key", required_unless_present = "tenant")]
+    table: Option<String>,
+    /// The block's key
+    #[arg(allow_negative_numbers = true)]
+    key: Option<String>,
+    /// A tenant's id, instead of a block
+    #[arg(long, conflicts_with = "table", allow_negative_numbers = true)]
+    tenant: Option<String>,
+    /// Why, for the audit log
+    #[arg(long, value_parser = reason)]
+    reason: String,
+}
+
+impl Subject {
+    fn target(&self) -> Target {
+        match &self.tenant {
+            Some(id) => Target::Tenant(id.clone()),
+            None => Target::Block {
+                table: self.table.clone().unwrap_or_default(),
+                key: self.key.clone().unwrap_or_default(),
+            },
+        }
+    }
+}
+
+pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
+    let app: App = context.migrated().await?;
+    let shared: App = app.clone();
+    match args.action {
+        Action::Add(subject) => {
+            let purges: i64 = app.db.transaction(holds::purges_so_far).await?;
+            let add = move |conn: &mut _| {
+                let plan = draft_plan(conn, &shared)?;
+                holds::add(conn, plan.as_ref(), &subject.target(), &actor(), &subject.reason, purges)
+            };
+            let added: Added = app.exclusively(add).await?;
+            context.verdict(added.too_late_for == 0, &added, |added| {
+                let late: String = match added.too_late_for {
+                    0 => String::new(),
+                    blocks => format!(" It came too late for {}, purged while it waited.", count(blocks, "block")),
+                };
+                text::printable(&format!("Hold {} is in force on {}.{late}", added.hold.id, added.hold.subject()))
+            })
+        }
+        Action::Lift { subject, id } => {
+            let lift = move |conn: &mut _| {
+                let plan = draft_plan(conn, &shared)?;
+                holds::lift(conn, plan.as_ref(), &subject.target(), id, &actor(), &subject.reason)
+            };
+            context.report(&app.exclusively(lift).await?, |hold| {
+                text::printable(&format!("Hold {} on {} is lifted.", hold.id, hold.subject()))
+            })
+        }
+        Action::List => context.report(&app.db.transaction(holds::in_force).await?, |holds| {
+            let row = |hold: &Hold| {
+                vec![
+                    hold.id.to_string(),
+                    hold.subject(),
+                    text::time(hold.added_at),
+                    hold.added_by.clone(),
+                    hold.reason.clone(),
+                ]
+            };
+            if holds.is_empty() {
+                "No hold is in force.".to_owned()
+            } else {
+                text::table(&["hold", "on", "since", "by", "why"], holds.iter().map(row))
+            }
+        }),
+    }
+}

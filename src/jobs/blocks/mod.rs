@@ -1,0 +1,99 @@
+//! The operator's access to blocked data. Every read and restore is in the audit log.
+
+pub mod list;
+pub mod read;
+pub mod restore;
+
+use anyhow::{Context, Result};
+use chrono::{DateTime, Utc};
+use diesel::PgConnection;
+use serde::{Deserialize, Serialize};
+
+use crate::app::App;
+use crate::catalog::Catalog;
+use crate::db::query;
+use crate::plan::{self, Plan, Shape, Stored};
+use crate::policy::Policy;
+use crate::text_file;
+
+const COLUMNS: &str = "id, object_table, object_key, tenants, size AS rows, needed, blocked_at, expires_at, \
+                       id IN (SELECT id FROM offboard.held_blocks) AS is_held";
+
+/// What can be said of a block without reading it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Block {
+    pub id: i64,
+    pub object_table: String,
+    pub object_key: String,
+    pub tenants: Vec<String>,
+    pub rows: u64,
+    /// Kept only because other blocks need it.
+    pub needed: bool,
+    pub blocked_at: DateTime<Utc>,
+    pub expires_at: DateTime<Utc>,
+    pub is_held: bool,
+}
+
+impl Block {
+    /// How the audit log and messages name it.
+    pub fn subject(&self) -> String {
+        format!("block {} {}", self.object_table, self.object_key)
+    }
+}
+
+/// As much of the plan as there is. A court's request cannot wait for the policy to be mended.
+pub fn draft_plan(conn: &mut PgConnection, app: &App) -> Result<Option<Plan>> {
+    let policy: Option<Policy> = text_file::read(&app.settings.policy).ok().and_then(|source| Policy::read(&source).0);
+    let catalog: Catalog = Catalog::load(conn)?;
+    Ok(policy.and_then(|policy| plan::draft(&policy, &catalog).0))
+}
+
+/// The names under which `table` may have blocks: today's and former ones.
+pub fn names_of(plan: Option<&Plan>, table: &str) -> Vec<String> {
+    plan.and_then(|plan| plan.table(table)).map_or(vec![table.to_owned()], |table| table.names.clone())
+}
+
+pub fn find(conn: &mut PgConnection, plan: Option<&Plan>, table: &str, key: &str) -> Result<Option<Block>> {
+    // PostgreSQL spells a UUID in lower case, and people paste it in either.
+    let sql: String = format!(
+        "SELECT {COLUMNS} FROM offboard.blocks WHERE object_table = ANY ($1) AND object_key IN ($2, $3) ORDER BY object_key = $2"
+    );
+    let as_uuid: Option<String> = key.parse::<uuid::Uuid>().ok().map(|uuid| uuid.to_string());
+    Ok(query(sql).texts(&names_of(plan, table)).text(key).text(as_uuid.as_deref()).rows(conn)?.pop())
+}
+
+pub fn get(conn: &mut PgConnection, plan: Option<&Plan>, table: &str, key: &str) -> Result<Block> {
+    find(conn, plan, table, key)?.with_context(|| {
+        format!("there is no block `{table} {key}`: it never was, or has been purged or restored; `offboard blocks list` shows those that are")
+    })
+}
+
+/// The blocks that `block` needs, at any depth. Without `other_objects`, only those kept for that purpose.
+fn needed_by(conn: &mut PgConnection, block: &Block, other_objects: bool) -> Result<Vec<Block>> {
+    let sql: String = include_str!("needed_by.sql")
+        .replace("{columns}", COLUMNS)
+        .replace("{wanted}", if other_objects { "true" } else { "b.needed" });
+    query(sql).int(block.id).rows(conn)
+}
+
+#[derive(Deserialize)]
+struct ShapeRow {
+    id: i64,
+    table_name: String,
+    shape: Shape,
+}
+
+/// The shapes of the rows in `blocks`, or with `None` of all blocked rows.
+fn shapes<'a>(conn: &mut PgConnection, plan: Option<&'a Plan>, blocks: Option<&[i64]>) -> Result<Vec<Stored<'a>>> {
+    let used: &str =
+        if blocks.is_some() { "id IN (SELECT shape_id FROM offboard.vault WHERE block_id = ANY ($1))" } else { "true" };
+    let rows: Vec<ShapeRow> =
+        query(format!("SELECT id, table_name, shape FROM offboard.shapes WHERE {used} ORDER BY id"))
+            .ints(blocks.unwrap_or_default())
+            .rows(conn)?;
+    Ok(rows.into_iter().map(|row| Stored::new(plan, row.id, row.table_name, row.shape)).collect())
+}
+
+fn ids(blocks: &[Block]) -> Vec<i64> {
+    blocks.iter().map(|block| block.id).collect()
+}

@@ -1,0 +1,214 @@
+//! Finding, reading and restoring blocked data.
+
+use std::fs::File;
+use std::io::Read;
+
+use serde_json::{Value, json};
+
+use crate::support::clinic::{NORTH, SOUTH, SYSTEM, key};
+use crate::support::{Output, Tenant, World};
+
+fn after_north_left() -> World {
+    let w = World::clinic();
+    w.split(NORTH);
+    w
+}
+
+fn listed(w: &World, filters: &[&str]) -> Vec<String> {
+    let listing = w.run_json(&[&["blocks", "list"], filters].concat());
+    let name = |block: &Value| {
+        format!("{} {}", block["object_table"].as_str().unwrap(), block["object_key"].as_str().unwrap())
+    };
+    listing["blocks"].as_array().unwrap().iter().map(name).collect()
+}
+
+fn restore(w: &World, table: &str, key: &str, to: Tenant, more: &[&str]) -> Output {
+    w.run(&[&["blocks", "restore", table, key, "--to", to.0, "--reason", "the owner came back"], more].concat())
+}
+
+fn audit(w: &World, action: &str) -> Vec<String> {
+    let entries = w.run_json(&["audit", "--action", action]);
+    entries
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|entry| format!("{} {} {}", entry["action"], entry["subject"], entry["reason"]).replace('"', ""))
+        .collect()
+}
+
+#[test]
+fn blocks_are_listed_by_tenant_expiry_and_value_without_their_contents() {
+    let w = after_north_left();
+    assert_eq!(listed(&w, &["--tenant", NORTH.0, "--table", "pets"]), ["pets 7", "pets 4", "pets 5", "pets 3"]);
+    assert_eq!(listed(&w, &["--tenant", SOUTH.0]), [""; 0]);
+    let today = w.value("SELECT current_date");
+    assert_eq!(listed(&w, &["--expires-before", &today]), ["pets 7"]);
+    assert_eq!(listed(&w, &["--expires-from", &today, "--limit", "1"]), ["pets 4"]);
+    assert_eq!(listed(&w, &["--match", "name=PET 3"]), ["pets 3"]);
+    assert_eq!(listed(&w, &["--match", "reports.author_id=12", "--match", "breed_id=1"]), ["pets 3"]);
+    assert_eq!(listed(&w, &["--match", "name=' OR true --"]), [""; 0]);
+
+    w.run(&["blocks", "list", "--match", "name=Pet 3"]).ok().never_says("Pet 3").never_says("Report");
+    w.run(&["blocks", "list", "--match", "nmae=Pet 3"]).exits(1).says("did you mean `name`?");
+    w.run(&["audit"]).ok().says("blocks.searched").never_says("Pet 3");
+}
+
+#[test]
+fn reading_a_block_takes_a_reason_and_is_logged() {
+    let w = after_north_left();
+    w.run(&["blocks", "show", "pets", "3"]).exits(2);
+    w.run(&["blocks", "show", "pets", "3", "--reason", " "]).exits(2);
+    w.run(&["blocks", "show", "pets", "99", "--reason", "case 1"]).exits(1).says("no block");
+
+    let shown = w.run_json(&["blocks", "show", "pets", "3", "--reason", "case 1"]);
+    let column = |table: &str, name: &str| {
+        shown["tables"][table].as_array().unwrap().iter().map(|row| row[name].clone()).collect::<Vec<_>>()
+    };
+    assert_eq!(column("pets", "name"), ["Pet 3"]);
+    assert_eq!(column("reports", "body"), ["Report 31", "Report 32"]);
+    assert_eq!(shown["signers"], json!({ "users": [{ "id": "12", "full_name": "Vet 2", "licence_no": "L-12" }] }));
+    assert_eq!(audit(&w, "block"), ["block.shown block pets 3 case 1"]);
+    w.run(&["audit", "--json"]).ok().never_says("Report 31");
+}
+
+#[test]
+fn a_block_can_be_read_while_the_policy_does_not_fit() {
+    let w = after_north_left();
+    w.sql("CREATE TABLE newcomer (id int); ALTER TABLE reports DROP COLUMN body");
+    w.run(&["blocks", "show", "pets", "3", "--reason", "case 1"]).ok().says("Report 31").says("Vet 2");
+}
+
+#[test]
+fn a_block_s_export_has_its_rows_signers_and_files() {
+    let w = after_north_left();
+    w.run(&["blocks", "export", "pets", "3", "--to", "case.zip", "--reason", "case 1"]).ok();
+    let mut zip = zip::ZipArchive::new(File::open(w.path("case.zip")).unwrap()).unwrap();
+    let mut read = |name: &str| {
+        let mut text = String::new();
+        zip.by_name(name).unwrap().read_to_string(&mut text).unwrap();
+        text
+    };
+    assert_eq!(read("tables/reports.jsonl").lines().count(), 2);
+    assert!(read("manifest.json").contains("L-12"));
+    for file in [key(NORTH, "pets/3.jpg"), key(NORTH, "reports/31.pdf")] {
+        assert_eq!(read(&format!("files/default/{file}")), file);
+    }
+    assert_eq!(zip.len(), 6);
+    assert_eq!(audit(&w, "block"), ["block.exported block pets 3 case 1"]);
+}
+
+#[test]
+fn a_restored_object_has_its_history_as_it_was_and_outlasts_the_cleanup() {
+    let w = World::clinic();
+    w.sql("UPDATE reports SET service_id = 2, appointment_id = 2 WHERE id = 31");
+    let history = "SELECT (r.*)::text FROM reports r WHERE pet_id = 3 UNION ALL SELECT (a.*)::text FROM attachments a WHERE id = 31 \
+                   UNION ALL SELECT (s.*)::text FROM services s WHERE id = 2 ORDER BY 1";
+    w.split(NORTH);
+    w.run(&["hold", "add", "pets", "3", "--reason", "case 1"]).ok();
+    restore(&w, "services", "2", SOUTH, &[]).exits(1).says("other blocks need it");
+    restore(&w, "pets", "3", SOUTH, &[]).ok().says("block services 2");
+
+    let untouched = World::clinic();
+    untouched.sql("UPDATE reports SET service_id = 2 WHERE id = 31");
+    for _ in 0..2 {
+        assert_eq!(w.rows(history), untouched.rows(history));
+        assert_eq!(w.value("SELECT clinic_id FROM pets WHERE id = 3"), SOUTH.0);
+        assert_eq!(w.value("SELECT full_name FROM users WHERE id = 12"), "Vet 2");
+        for file in [key(NORTH, "pets/3.jpg"), key(NORTH, "reports/31.pdf")] {
+            assert!(w.files().contains(&file) && !w.vault_files().contains(&file));
+        }
+        w.lapse_all();
+        w.cleanup();
+    }
+    assert_eq!(w.blocks(), [""; 0]);
+    assert_eq!(audit(&w, "block"), ["block.restored block pets 3 the owner came back"]);
+}
+
+#[test]
+fn an_object_that_stayed_visible_changes_hands_unless_a_live_tenant_has_it() {
+    let w = after_north_left();
+    w.sql("INSERT INTO clinics VALUES ('10000000-0000-0000-0000-000000000003', 'east', 'East Clinic', '-')");
+    w.sql("UPDATE pets SET clinic_id = '10000000-0000-0000-0000-000000000003' WHERE id = 5");
+    let before = w.snapshot();
+    restore(&w, "pets", "5", SOUTH, &[]).exits(1).says("another live tenant has it");
+    w.snapshot().assert_same(&before);
+
+    w.sql(&format!("UPDATE pets SET clinic_id = '{}' WHERE id = 5", NORTH.0));
+    restore(&w, "pets", "5", SOUTH, &[]).ok();
+    w.cleanup();
+    assert_eq!(w.ids("reports WHERE pet_id = 5"), [51, 52]);
+    assert_eq!(w.value("SELECT clinic_id FROM pets WHERE id = 5"), SOUTH.0);
+}
+
+#[test]
+fn a_restore_that_cannot_succeed_changes_nothing_and_says_why() {
+    let w = after_north_left();
+    w.sql("CREATE UNIQUE INDEX one_name ON pets (name); UPDATE pets SET name = 'Pet 3' WHERE id = 6");
+    let before = w.snapshot();
+    restore(&w, "pets", "3", SOUTH, &[]).exits(1).says("one_name").never_says("Pet 3");
+    restore(&w, "pets", "4", NORTH, &[]).exits(1).says("has left");
+    restore(&w, "pets", "4", SYSTEM, &[]).exits(1).says("system tenant");
+    w.snapshot().assert_same(&before);
+
+    restore(&w, "pets", "3", SOUTH, &["--set", "name=Pet 3 (North)"]).ok();
+    assert_eq!(w.value("SELECT name FROM pets WHERE id = 3"), "Pet 3 (North)");
+}
+
+#[test]
+fn a_restore_follows_columns_that_were_added_dropped_or_renamed() {
+    let w = after_north_left();
+    w.sql(
+        "ALTER TABLE reports RENAME body TO findings; ALTER TABLE reports DROP amends_id;
+         ALTER TABLE reports ADD urgent boolean NOT NULL DEFAULT true; ALTER TABLE reports ALTER urgent DROP DEFAULT;
+         ALTER TABLE pets ADD weight int; UPDATE pets SET weight = 1; ALTER TABLE pets ALTER weight SET NOT NULL;
+         ALTER TABLE pets RENAME TO animals",
+    );
+    w.edit_policy("table = \"pets\"", "table = \"animals\"\nwas = \"pets\"");
+    assert_eq!(listed(&w, &["--match", "findings=Report 32"]), ["pets 3"]);
+    restore(&w, "animals", "3", SOUTH, &[]).exits(1).says("--set animals.weight=VALUE");
+    restore(&w, "animals", "3", SOUTH, &["--set", "weight=9"]).ok().says("Left out reports.amends_id");
+    assert_eq!(
+        w.rows("SELECT findings || urgent FROM reports WHERE pet_id = 3 ORDER BY id"),
+        ["Report 31true", "Report 32true"]
+    );
+    assert_eq!(w.value("SELECT weight FROM animals WHERE id = 3"), "9");
+}
+
+#[test]
+fn a_rename_that_cannot_be_told_from_a_drop_is_asked_about() {
+    let w = after_north_left();
+    // What a dump and its restore do to a table's identity.
+    w.sql("UPDATE offboard.shapes SET shape = shape || '{\"oid\": 1}'; ALTER TABLE reports RENAME body TO findings");
+    restore(&w, "pets", "4", SOUTH, &[]).exits(1).says("--renamed reports.body=findings");
+    restore(&w, "pets", "4", SOUTH, &["--renamed", "reports.body=findings"]).ok();
+    assert_eq!(w.value("SELECT findings FROM reports WHERE id = 41"), "Report 41");
+}
+
+#[test]
+fn every_type_comes_back_exactly_and_a_secret_does_not() {
+    let w = World::new(
+        r#"CREATE TABLE orgs (id int PRIMARY KEY, name text);
+           CREATE TYPE mood AS ENUM ('ok');
+           CREATE TABLE "order" (
+               org_id int NOT NULL REFERENCES orgs, id int GENERATED ALWAYS AS IDENTITY, j json, b jsonb, f float8, a int[], c char(4),
+               t timestamptz, i interval, y bytea, m mood, v bit(3), n numeric, twice int GENERATED ALWAYS AS (id * 2) STORED,
+               token text NOT NULL, PRIMARY KEY (org_id, id));
+           CREATE TABLE lines (org_id int NOT NULL, order_id int NOT NULL, what text, FOREIGN KEY (org_id, order_id) REFERENCES "order");
+           INSERT INTO orgs VALUES (1, 'one'), (2, 'two');
+           INSERT INTO "order" (org_id, j, b, f, a, c, t, i, y, m, v, n, token) VALUES
+               (1, '{"a":  1, "a": 2}', 'null', '-0', '[0:1]={1,NULL}', 'x', '2020-01-01 01:02:03.456789+05', '1 mon -2 days 3 s',
+                '\x00ff', 'ok', '101', 1.500, 'hunter2');
+           INSERT INTO lines VALUES (1, 1, 'same'), (1, 1, 'same');"#,
+        r#"tenant = { table = "orgs", column = "org_id", name = "name", display_name = "name" }
+           rule = [{ table = "order", role = "object", retain = "1y", secret = "token" }, { table = "lines", role = "follows", parent = "order_id" }]"#,
+    );
+    let row = r#"SELECT (id, j, b, f, a, c, t, i, y, m, v, n, twice)::text FROM "order""#;
+    let before = w.rows(row);
+    w.split(Tenant("1", "one", "one"));
+    assert!(!w.snapshot().contains("hunter2"));
+    restore(&w, "order", "(1,1)", Tenant("2", "", ""), &[]).ok();
+    w.cleanup();
+    assert_eq!(w.rows(row), before);
+    assert_eq!(w.rows("SELECT (lines.*)::text FROM lines"), ["(2,1,same)"; 2]);
+    assert_eq!(w.ids("orgs"), [2]);
+}
