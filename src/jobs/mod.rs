@@ -2,8 +2,8 @@
 
 pub mod approval;
 pub mod audit;
-pub mod certificate;
 pub mod blocks;
+pub mod certificate;
 pub mod check;
 pub mod cleanup;
 pub mod departed;
@@ -12,8 +12,8 @@ pub mod disabling;
 pub mod executor;
 pub mod export;
 pub mod forecast;
-pub mod keys;
 pub mod holds;
+pub mod keys;
 pub mod outbox;
 pub mod overview;
 pub mod receipt;

@@ -35,7 +35,7 @@ struct Batch {
 pub const IS_LAPSED: &str = "expires_at <= now() AND id NOT IN (SELECT id FROM offboard.held_blocks) AND NOT tenants && ARRAY(\
      SELECT tenant_key FROM offboard.decommission_requests WHERE state = 'finishing' AND batches_done < batches_total)";
 
-pub(super) async fn lapsed(app: &App, plan: &Arc<Plan>, total: &mut Purged) -> Result<()> {
+pub async fn lapsed(app: &App, plan: &Arc<Plan>, total: &mut Purged) -> Result<()> {
     let for_extending: Arc<Plan> = plan.clone();
     let newest: i64 = app
         .exclusively(move |conn| {
