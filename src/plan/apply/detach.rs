@@ -3,9 +3,10 @@
 use itertools::Itertools;
 
 use crate::plan::model::{Detach, Link, Rule, Table};
-use crate::plan::pass::Pass;
+use crate::plan::pass::{Kind, Pass};
 use crate::plan::step::{Counter, Effect, Fate, Statement};
-use crate::plan::work::{copied, has_fate};
+use crate::plan::work::{copied, has_fate, has_rule};
+use crate::policy::Role;
 use crate::sql;
 
 impl Pass<'_> {
@@ -14,7 +15,9 @@ impl Pass<'_> {
         for link in self.links_at_stake() {
             let (child, parent): (&Table, &Table) = self.ends(link);
             for (rule, detach) in child.rules.iter().filter_map(|rule| Some((rule, self.detach(rule, link)?))) {
-                let condition: String = sql::all([self.points_at_fate(link, &Fate::GOING), self.keeps_using(link)]);
+                let uses: String =
+                    sql::any([self.keeps_using(link)].into_iter().chain(self.is_detached_by_cut(rule, link)));
+                let condition: String = sql::all([self.points_at_fate(link, &Fate::GOING), uses]);
                 statements.push(self.nulling(rule, detach, condition).when(parent, &Fate::GOING));
             }
         }
@@ -28,6 +31,22 @@ impl Pass<'_> {
             }
         }
         statements
+    }
+
+    /// For a rehearsed split, true for a row that points at a session which is cut beforehand. That reference is
+    /// nulled even if the row goes afterwards.
+    fn is_detached_by_cut(&self, rule: &Rule, link: &Link) -> Option<String> {
+        let (child, sessions): (&Table, &Table) = self.ends(link);
+        let is_cut_too: bool = self.plan.is_or_follows(child, rule, |rule| rule.role() == Role::Session);
+        (!self.is_real && self.kind == Kind::Split && sessions.has(Role::Session) && !is_cut_too).then(|| {
+            let is_cut: String = sql::all([
+                link.joins(child.columns(), copied("ob_p")),
+                "ob_p.ob_fate = 'delete' AND ob_p.ob_via IS NULL".to_owned(),
+                has_rule("ob_p", sessions, |rule| rule.role() == Role::Session),
+                link.filter(),
+            ]);
+            format!("EXISTS (SELECT FROM {} ob_p WHERE {is_cut})", sessions.work())
+        })
     }
 
     /// A composite key that includes the tenant breaks when only one of its ends moves.

@@ -84,3 +84,27 @@ fn sessions_without_a_parent_all_go_and_a_customers_move() {
     assert_eq!(s.rows("SELECT * FROM logins ORDER BY id"), ["2|2|0", "3|3|2"]);
     assert_eq!([s.ids("users"), s.ids("tokens")], [vec![2, 3], vec![2]]);
 }
+
+#[test]
+fn references_to_a_session_are_nulled_when_it_is_cut() {
+    let s = Shape::new(
+        "CREATE TABLE users (id int PRIMARY KEY, org_id int);
+         CREATE TABLE sessions (id int PRIMARY KEY, user_id int REFERENCES users, previous int REFERENCES sessions ON DELETE SET NULL);
+         CREATE TABLE clicks (id int PRIMARY KEY, org_id int, session_id int REFERENCES sessions ON DELETE SET NULL);
+         CREATE TABLE grants (id int PRIMARY KEY, org_id int, session_id int NOT NULL REFERENCES sessions);
+         INSERT INTO users VALUES (1, 1), (2, 2);
+         INSERT INTO sessions VALUES (1, 1, NULL), (2, 1, 1), (3, 2, NULL), (4, 1, NULL);
+         INSERT INTO clicks VALUES (1, 1, 1), (2, 2, 2), (3, 2, 3);
+         INSERT INTO grants VALUES (1, 1, 4)",
+        &[
+            rule("users", "staff", ""),
+            rule("sessions", "session", "parent = 'user_id'"),
+            rule("clicks", "owned", ""),
+            rule("grants", "owned", ""),
+        ]
+        .concat(),
+    );
+    assert_eq!(s.leave(ACME)["tables"]["clicks"]["detached"], 2);
+    assert_eq!(s.rows("SELECT * FROM clicks ORDER BY id"), ["2|2|NULL", "3|2|3"]);
+    assert_eq!([s.ids("sessions"), s.ids("grants")], [vec![3], vec![]]);
+}
