@@ -37,8 +37,10 @@ impl Pass<'_> {
                         let orphans = self
                             .is_orphan(table, rule)
                             .map(|orphan| ("the rows with no parent", rows(Fate::Delete).only(orphan)));
+                        // With its tenant through another table and no `move`, nothing would change.
                         let late = self
                             .has_moved_parent(table, rule)
+                            .filter(|_| way.through.is_none() || !rule.spec.moves.is_empty())
                             .map(|moved| ("the rows whose parent has moved", moving().only(moved)));
                         orphans.into_iter().chain(late).collect()
                     }

@@ -130,7 +130,7 @@ fn add_table(rng: &mut StdRng, tables: &mut Vec<Table>, role: Role) -> Option<()
             wanted.extend(pick(rng, tables, &[Staff]).map(|staff| (staff, Meaning::Signer, 0.5)));
         }
         Follows => {
-            let parents = [Customer, Staff, Object, Record, Owned, Follows, Part];
+            let parents = [Tenant, Customer, Staff, Object, Record, Owned, Follows, Part];
             let first = pick(rng, tables, &parents)?;
             match rng.random_range(0..4) {
                 0 => wanted.push((at, Meaning::Parent, 1.0)),

@@ -23,6 +23,7 @@ struct Trial<'a> {
 }
 
 pub fn run(seed: u64) {
+    eprintln!("trying seed {seed}");
     let rng = &mut StdRng::seed_from_u64(seed);
     let tables = schema::random(rng);
     let (model, policy) = (Model::random(rng, &tables), schema::policy(&tables));

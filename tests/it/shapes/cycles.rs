@@ -88,3 +88,26 @@ fn a_live_subsidiary_keeps_its_parents_tombstone() {
     assert_eq!(s.rows("SELECT * FROM orgs WHERE id IN (1, 2) ORDER BY id"), ["1|NULL|NULL", "2|beta|1"]);
     assert_eq!(s.ids("notes"), [2]);
 }
+
+#[test]
+fn a_needed_row_takes_the_parent_that_it_follows_into_the_vault() {
+    let s = Shape::new(
+        "CREATE TABLE plans (id int PRIMARY KEY, org_id int, default_price int);
+         CREATE TABLE prices (id int PRIMARY KEY, plan_id int REFERENCES plans);
+         CREATE TABLE bills (id int PRIMARY KEY, org_id int, price_id int REFERENCES prices, at timestamptz);
+         INSERT INTO plans VALUES (1, 1, 1), (2, 1, 3), (3, 2, 4);
+         INSERT INTO prices VALUES (1, 1), (2, 1), (3, 2), (4, 3);
+         INSERT INTO bills VALUES (1, 1, 1, '2090-01-01Z'), (2, 1, 2, '2091-01-01Z');
+         ALTER TABLE plans ADD FOREIGN KEY (default_price) REFERENCES prices",
+        &[
+            rule("plans", "owned", ""),
+            rule("prices", "follows", "parent = 'plan_id'"),
+            rule("bills", "object", "date = 'at'; retain = '1 year'"),
+        ]
+        .concat(),
+    );
+    s.leave(ACME);
+    assert_eq!([s.ids("plans"), s.ids("prices")], [[3], [4]]);
+    assert_eq!(s.vault()[2..], ["plans 1: plans 1", "plans 1: prices 1", "plans 1: prices 2"]);
+    assert_eq!(s.expiries()[2..], ["plans 1|2092-01-01 00:00:00"]);
+}

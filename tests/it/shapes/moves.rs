@@ -102,3 +102,37 @@ fn move_points_an_indirect_tenant_column_at_the_system_tenants_row() {
     assert_eq!(s.ids("teams"), [0, 2]);
     assert_eq!(s.vault(), ["papers 2: papers 2", "teams 3: teams 3"]);
 }
+
+#[test]
+fn a_row_that_follows_a_customer_and_has_its_tenant_elsewhere_moves_once() {
+    let s = Shape::new(
+        "CREATE TABLE teams (id int PRIMARY KEY, org_id int);
+         CREATE TABLE people (id int PRIMARY KEY, org_id int);
+         CREATE TABLE badges (id int PRIMARY KEY, person_id int REFERENCES people, team_id int REFERENCES teams);
+         INSERT INTO teams VALUES (1, 1), (2, 2), (3, 1), (4, 1);
+         INSERT INTO people VALUES (1, 1), (2, 2);
+         INSERT INTO badges VALUES (1, 1, 1), (2, 2, 2)",
+        &[
+            rule("teams", "owned", ""),
+            rule("people", "customer", ""),
+            rule("badges", "follows", "parent = 'person_id'; tenant = 'team_id'"),
+        ]
+        .concat(),
+    );
+    s.leave(ACME);
+    assert_eq!([s.ids("teams"), s.ids("badges")], [[1, 2], [1, 2]]);
+}
+
+#[test]
+fn a_late_row_joins_its_parent_in_the_system_tenant() {
+    let s = Shape::new(
+        "CREATE TABLE people (id int PRIMARY KEY, org_id int);
+         CREATE TABLE phones (id int PRIMARY KEY, person_id int REFERENCES people, org_id int);
+         INSERT INTO people VALUES (1, 1), (2, 2)",
+        &[rule("people", "customer", ""), rule("phones", "follows", "parent = 'person_id'")].concat(),
+    );
+    s.leave(ACME);
+    s.sql("INSERT INTO phones VALUES (1, 1, 1), (2, 1, 2), (3, 2, 1)");
+    s.cleanup();
+    assert_eq!(s.rows("SELECT * FROM phones ORDER BY id"), ["1|1|0", "2|1|2", "3|2|1"]);
+}

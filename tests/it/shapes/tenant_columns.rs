@@ -127,3 +127,25 @@ fn a_row_that_no_rule_takes_fails_the_request() {
     );
     assert!(fails_whole(&w, ACME).contains("`notes` matches no rule"));
 }
+
+#[test]
+fn each_row_of_one_table_takes_its_first_rule() {
+    let s = Shape::new(
+        "CREATE TABLE papers (id int PRIMARY KEY, org_id int, kind text, about int REFERENCES papers, pin text);
+         INSERT INTO papers VALUES (1, NULL, 'template', NULL), (2, 1, 'template', NULL), (3, 1, 'case', 7), (4, 1, 'remark', 3),
+             (5, 1, 'page', 4), (6, 1, NULL, 1), (7, 1, 'draft', 2), (8, 2, 'case', 1), (9, 1, 'remark', 8), (10, 1, 'page', 6);
+         UPDATE papers SET pin = 'pin-' || id || '.'",
+        &[
+            rule("papers", "shared", "where = \"kind = 'template'\"; reason = 'public'; holds = ['about']"),
+            rule("papers", "object", "where = \"kind = 'case'\"; retain = '1 year'; secret = ['pin']"),
+            rule("papers", "record", "where = \"kind = 'remark'\"; object = 'about'"),
+            rule("papers", "follows", "where = \"kind = 'page'\"; parent = 'about'"),
+            rule("papers", "owned", ""),
+        ]
+        .concat(),
+    );
+    s.leave(ACME);
+    assert_eq!(s.ids("papers"), [1, 2, 8, 9]);
+    assert_eq!(s.vault(), ["papers 3: papers 3", "papers 3: papers 4", "papers 3: papers 5", "papers 7: papers 7"]);
+    assert_eq!(["pin-3.", "pin-4."].map(|pin| s.snapshot().contains(pin)), [false, true]);
+}
