@@ -167,3 +167,14 @@ fn the_purge_goes_in_batches_and_a_hold_between_them_saves_the_rest() {
     assert_eq!(w.value("SELECT sum(size) FROM offboard.blocks"), w.count("offboard.vault").to_string());
     assert_eq!(w.ids(&format!("pets WHERE clinic_id = '{}'", SOUTH.0)), [2, 6]);
 }
+
+#[test]
+fn no_block_is_purged_before_its_tenants_last_batch() {
+    let w = World::quiet_crowd().in_batches_of(2);
+    split_up_to(&w, 3);
+    let blocks = w.blocks();
+    assert!(!blocks.is_empty());
+    w.lapse_all();
+    w.cleanup();
+    assert_eq!(w.blocks(), blocks);
+}

@@ -3,7 +3,7 @@
 use super::{CLEANUP, ONCE, undisturbed};
 use crate::support::clinic::NORTH;
 use crate::support::crowd::{EAST, seeds};
-use crate::support::{Background, Proxy, Stop, World};
+use crate::support::{Background, Proxy, Snapshot, Stop, World, wait_until};
 
 #[test]
 fn three_daemons_do_each_step_once() {
@@ -23,19 +23,19 @@ fn three_daemons_do_each_step_once() {
 
 #[test]
 fn a_daemon_that_was_about_to_take_a_step_which_another_has_taken_leaves_it() {
-    let [split, _] = undisturbed(World::crowd(1));
-    let w = World::crowd(1);
+    let w = World::quiet_crowd().in_batches_of(10);
     w.request(NORTH);
     let proxy = Proxy::to(&w);
     let mut slow = proxy.start(&w, ONCE);
-    proxy.reach(&mut slow, |stop| stop.is_commit() && w.state(1) == "running");
-    // The first lock is the round's, and the second the step's.
-    proxy.reach(&mut slow, |stop| stop.is_before("pg_advisory_xact_lock"));
-    let stop = proxy.reach(&mut slow, |stop| stop.is_before("pg_advisory_xact_lock"));
+    proxy.reach(&mut slow, |stop| stop.is_commit() && w.state(1) == "finishing");
+    // It has read the request, and has not yet asked for the lock.
+    proxy.reach(&mut slow, |stop| !stop.is_exclusive && stop.is_before("\"decommission_requests\".\"id\" = $1"));
+    let stop = proxy.reach(&mut slow, |stop| stop.is_before("pg_advisory_xact_lock("));
     w.run_once();
+    let done = w.snapshot();
     drop(stop);
     proxy.finish(slow).ok().never_says("WARN");
-    w.outcome().assert_same(&split);
+    w.snapshot().assert_same(&done);
 }
 
 #[test]
@@ -96,10 +96,42 @@ fn a_cleanup_between_any_two_steps_of_a_split_changes_nothing() {
             w.cleanup();
             last = w.value(step);
         }
-        let tables = |outcome: &crate::support::Snapshot| {
+        let tables = |outcome: &Snapshot| {
             outcome.0["receipts"].iter().filter(|line| line.contains(",tables,")).cloned().collect::<Vec<_>>()
         };
         assert_eq!(tables(&w.outcome()), tables(&cleaned));
         w.outcome().without(&["receipts"]).assert_same(&cleaned.without(&["receipts"]));
     }
+}
+
+#[test]
+fn a_cleanup_waits_for_another_to_end() {
+    let w = World::quiet_crowd();
+    let proxy = Proxy::to(&w);
+    let mut first = proxy.start(&w, CLEANUP);
+    // Between two of its transactions, where it does not have the work lock.
+    let stop = proxy.reach(&mut first, |stop| stop.is_exclusive && stop.is_commit() && stop.is_done);
+    let mut second = Background::start(&mut w.command(CLEANUP));
+    let waiting = "pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'";
+    wait_until("the second to wait", || !second.is_running() || w.count(waiting) == 1);
+    assert_eq!(w.count("offboard.cleanups"), 0);
+    drop(stop);
+    proxy.finish(first).ok();
+    second.wait().ok();
+}
+
+#[test]
+fn two_daemons_never_work_on_the_same_files() {
+    let [split, _] = undisturbed(World::crowd(1));
+    let w = World::crowd(1);
+    w.request(NORTH);
+    let proxy = Proxy::to(&w);
+    let mut slow = proxy.start(&w, ONCE);
+    proxy.reach(&mut slow, |stop| stop.is_commit() && w.state(1) == "finishing");
+    let stop = proxy.reach(&mut slow, |stop| stop.is_done && stop.sql.contains("'copies', copies"));
+    w.run_once();
+    assert_eq!(w.state(1), "finishing");
+    drop(stop);
+    proxy.finish(slow).ok();
+    w.outcome().assert_same(&split);
 }

@@ -4,6 +4,7 @@ mod crashes;
 mod daemons;
 mod keys;
 mod migrations;
+mod races;
 mod replica;
 mod shortcut;
 mod traffic;

@@ -8,11 +8,11 @@ use rand::SeedableRng;
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 
+use super::ONCE;
 use super::writes::{Ledger, WRITES};
-use super::{CLEANUP, ONCE};
-use crate::support::clinic::{NORTH, SYSTEM, key};
+use crate::support::clinic::{NORTH, SYSTEM};
 use crate::support::crowd::seeds;
-use crate::support::{Proxy, Stop, World, wait_until};
+use crate::support::{Proxy, Stop, World};
 
 fn touches_the_application(stop: &Stop) -> bool {
     !stop.is_done && stop.is_exclusive && (stop.sql.contains("\"public\".") || stop.is_commit())
@@ -67,26 +67,6 @@ fn no_write_across_any_statement_of_a_batch_is_lost() {
     let in_batch = "offboard.decommission_requests WHERE batches_done + 1 < batches_total";
     write_across_statements(&w, &mut ledger, ONCE, |_| w.count(in_batch) == 1);
     assert_nothing_is_lost_or_left(&w, &ledger);
-}
-
-#[test]
-fn a_tombstone_that_gains_a_child_as_it_is_swept_stays() {
-    let w = World::quiet_crowd();
-    w.configure("worker.lock_timeout = '1h'");
-    w.request(NORTH);
-    let proxy = Proxy::to(&w);
-    let mut process = proxy.start(&w, ONCE);
-    let stop = proxy.reach(&mut process, |stop| stop.is_commit() && w.state(1) == "finishing");
-    let report = w.barrier("INSERT INTO reports VALUES (62, south(), 6, 14, NULL, NULL, NULL, now(), '')");
-    drop(stop);
-    thread::scope(|scope| {
-        scope.spawn(|| {
-            report.wait_for_arrival();
-            report.release();
-        });
-        proxy.finish(process).ok();
-    });
-    assert_eq!(w.ids("reports WHERE author_id = 14"), [62]);
 }
 
 #[test]
@@ -147,7 +127,7 @@ const TOUCH_PET: &str = "UPDATE pets SET visits = visits + 1 WHERE id = $";
 const THINK: &str = "SELECT pg_sleep(0.005)";
 
 #[test]
-fn customers_who_update_their_rows_without_pause_lose_nothing_and_delay_nothing() {
+fn customers_who_update_their_rows_without_pause_lose_nothing_and_the_request_finishes() {
     leaves_while_customers_repeat(&format!(
         "BEGIN; {TOUCH_USER}; {THINK}; COMMIT; BEGIN; {TOUCH_PET}; {THINK}; COMMIT"
     ));
@@ -161,51 +141,4 @@ fn customers_who_lock_their_account_and_then_their_pet_cannot_keep_the_split_fro
 #[test]
 fn customers_who_lock_their_pet_and_then_their_account_cannot_keep_the_split_from_finishing() {
     leaves_while_customers_repeat(&format!("BEGIN; {TOUCH_PET}; {THINK}; {TOUCH_USER}; COMMIT"));
-}
-
-#[test]
-fn the_split_gives_way_to_a_long_transaction_and_finishes_after_it() {
-    let w = World::quiet_crowd();
-    w.configure("worker.lock_timeout = '20ms'");
-    let barrier = w.barrier("SELECT FROM invoices FOR UPDATE");
-    let (request, _daemon) = (w.request(NORTH), w.daemon());
-    wait_until("the request to say why it waits", || w.error(request).contains("lock timeout"));
-    barrier.holder.sql("UPDATE pets SET owner_id = 22 WHERE id = 3");
-    assert_eq!(w.state(request), "running");
-    barrier.release();
-    w.wait_for_state(request, "done");
-    assert_eq!(w.blocks(), ["invoices 1", "pets 4", "pets 5", "pets 7"]);
-}
-
-#[test]
-fn a_link_without_a_foreign_key_that_appears_as_its_target_goes_holds_it() {
-    let w = World::quiet_crowd();
-    w.request(NORTH);
-    let proxy = Proxy::to(&w);
-    let mut process = proxy.start(&w, ONCE);
-    let stop =
-        proxy.reach(&mut process, |stop| stop.is_done && stop.sql.contains("DELETE FROM ONLY \"public\".\"pets\""));
-    w.sql("INSERT INTO notes VALUES (1, south(), 3)");
-    drop(stop);
-    proxy.finish(process).ok();
-    assert_eq!((w.state(1), w.ids("pets"), w.ids("notes")), ("done".into(), vec![1, 2, 3, 5, 6], vec![1]));
-}
-
-#[test]
-fn a_file_that_a_neighbour_takes_up_after_the_split_is_not_deleted() {
-    let w = World::quiet_crowd();
-    let (blocked, deleted) = (key(NORTH, "pets/3.jpg"), "avatars/11.png".to_owned());
-    w.request(NORTH);
-    let proxy = Proxy::to(&w);
-    let mut process = proxy.start(&w, ONCE);
-    let stop =
-        proxy.reach(&mut process, |stop| stop.is_commit() && w.count("offboard.outbox WHERE task = 'original'") > 0);
-    w.sql(&format!(
-        "UPDATE pets SET photo_key = '{blocked}' WHERE id = 6; UPDATE users SET avatar_key = '{deleted}' WHERE id = 22"
-    ));
-    drop(stop);
-    proxy.finish(process).ok();
-    proxy.finish(proxy.start(&w, CLEANUP)).ok();
-    assert!(w.files().contains(&blocked) && w.files().contains(&deleted), "{:?}", w.files());
-    assert!(w.vault_files().contains(&blocked) && !w.files().contains(&key(NORTH, "pets/4.jpg")));
 }

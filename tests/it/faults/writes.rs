@@ -46,8 +46,14 @@ pub const WRITES: &[Write] = &[
     Write {
         name: "a pet with an owner is transferred",
         setup: &[OWNED_PET],
-        sql: "UPDATE pets SET clinic_id = south() WHERE id = $",
-        intact: "pets WHERE id = $ AND clinic_id = south()",
+        sql: "UPDATE pets SET clinic_id = south(), name = 'Renamed' WHERE id = $",
+        intact: "pets WHERE id = $ AND clinic_id = south() AND name = 'Renamed'",
+    },
+    Write {
+        name: "an invoice is transferred",
+        setup: &["INSERT INTO invoices VALUES ($, north(), 15, now(), 1)"],
+        sql: "UPDATE invoices SET clinic_id = south() WHERE id = $",
+        intact: "invoices WHERE id = $",
     },
     Write {
         name: "a service is transferred with a row that has its tenant through it",
@@ -142,8 +148,8 @@ pub const WRITES: &[Write] = &[
     Write {
         name: "a customer is transferred",
         setup: &[CLIENT],
-        sql: "UPDATE users SET clinic_id = south() WHERE id = $",
-        intact: "users WHERE id = $ AND clinic_id = south()",
+        sql: "UPDATE users SET clinic_id = south(), full_name = 'Renamed' WHERE id = $",
+        intact: "users WHERE id = $ AND clinic_id = south() AND full_name = 'Renamed'",
     },
     Write {
         name: "a customer changes their phone",
@@ -165,6 +171,9 @@ fn id(write: usize, round: usize) -> usize {
 
 impl Ledger {
     pub fn prepare(w: &World, rounds: usize) -> Ledger {
+        // So that it shows if a row is moved although it has become a neighbour's.
+        w.edit_policy("owner = ", "move = { name = \"'Moved'\" }\nowner = ");
+        w.edit_policy("role = \"customer\"", "role = \"customer\"\nmove = { full_name = \"'Moved'\" }");
         for (at, write) in WRITES.iter().enumerate() {
             let setup = write.setup.join("; ").replace("$'", "' || n").replace('$', "n");
             w.sql(&format!(
