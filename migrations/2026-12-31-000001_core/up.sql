@@ -107,8 +107,6 @@ CREATE TABLE offboard.table_names (
 CREATE TABLE offboard.shapes (
     id         integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     table_name text NOT NULL,
-    -- Follows a rename, and survives a dump.
-    relation   regclass NOT NULL,
     shape      jsonb NOT NULL
 );
 

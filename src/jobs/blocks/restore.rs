@@ -178,8 +178,11 @@ fn hand_over<'a>(
     }
     let Some(sql) = restore.is_handed_over(table) else { return Ok(()) };
     let is_theirs: Vec<bool> = scope.query(&sql).text(block.object_key.as_str()).column(conn)?;
+    // A key that includes the tenant has changed with it.
+    let has_new_key: bool =
+        is_theirs.is_empty() && restore.shapes.iter().any(|stored| stored.table_name() == table.name());
     ensure!(
-        is_theirs == [true],
+        is_theirs == [true] || has_new_key,
         "the object of {} would not be the tenant's: another live tenant has it today, or it has its tenant through a \
          column that --set must point at one of the tenant's rows",
         block.subject(),

@@ -42,9 +42,8 @@ impl Pass<'_> {
 
     fn record_shape(&self, table: &Table, rule: &Rule) -> Statement {
         let sql: String = format!(
-            "INSERT INTO offboard.shapes (table_name, relation, shape) SELECT {}, {}::oid, {} WHERE {} IS NULL",
+            "INSERT INTO offboard.shapes (table_name, shape) SELECT {}, {} WHERE {} IS NULL",
             sql::literal(table.name()),
-            table.relation.oid,
             self.shape_json(table, rule),
             self.shape_id(table, rule),
         );

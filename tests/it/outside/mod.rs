@@ -6,6 +6,6 @@ mod export;
 mod files;
 mod gcs;
 mod hooks;
-mod receiver;
+pub mod receiver;
 mod restore;
 mod settings;
