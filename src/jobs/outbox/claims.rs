@@ -50,7 +50,8 @@ pub fn on(
     keys: &[String],
     tasks: &[Task],
 ) -> Result<Vec<Option<Claim>>> {
-    let folders: Vec<String> = keys.iter().flat_map(|key| key::folders(key)).unique().map(str::to_owned).collect();
+    let neighbours = keys.iter().dedup_by(|a, b| a.rsplit_once('/').unzip().0 == b.rsplit_once('/').unzip().0);
+    let folders: Vec<String> = neighbours.flat_map(|key| key::folders(key)).unique().map(str::to_owned).collect();
     let asked = |key: &str, is_prefix: bool| format!("{key} = ANY (${})", if is_prefix { 2 } else { 1 });
     let rows: String = named_by_rows(plan, Some(store), &|_| "false".to_owned(), asked);
     let tasks: Vec<String> = tasks.iter().map(Task::to_string).collect();
@@ -60,6 +61,9 @@ pub fn on(
         db::locks::give_way_after(conn, LOCK_TIMEOUT)?;
         statement.text(store).texts(&tasks).rows(conn)
     })?;
+    if found.is_empty() {
+        return Ok(vec![None; keys.len()]);
+    }
     let claims: HashMap<(&str, bool), Claim> =
         found.iter().map(|row| ((row.key.as_str(), row.is_prefix), row.claim)).into_grouping_map().min();
     let strongest = |key: &String| {

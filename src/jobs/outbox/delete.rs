@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use anyhow::{Result, ensure};
+use itertools::Itertools;
 
 use super::claims::{self, COPIES, Claim};
 use super::containers::containers_of;
@@ -118,7 +119,7 @@ fn remove(step: &mut Step, store: &Store, positions: &[usize], counted_as: Optio
     let missing: HashSet<&String> = files.missing.iter().collect();
     let done: Vec<(usize, Deleted)> =
         step.in_slices(&[store], positions, slice_for(store), |_, slice| Ok(store.delete(&files.keys_at(slice))))?;
-    let mut locked: Vec<usize> = Vec::new();
+    let (mut locked, mut names): (Vec<usize>, Vec<&str>) = Default::default();
     for (at, outcome) in done {
         let name: Option<&str> = match outcome {
             Deleted::Locked if address.request_id.is_none() => {
@@ -137,8 +138,9 @@ fn remove(step: &mut Step, store: &Store, positions: &[usize], counted_as: Optio
             }
             Deleted::Gone => counted_as,
         };
-        name.into_iter().for_each(|name| step.tally.count(name, 1));
+        names.extend(name);
     }
+    names.into_iter().dedup_with_count().for_each(|(files, name)| step.tally.count(name, files));
     // A lock can last for years, so the request does not wait for it. Its receipt says so.
     Address { request_id: None, ..address.clone() }.queue(step.conn, &files.at(&locked))
 }

@@ -1,11 +1,11 @@
--- Records the files of blocked rows, and queues their copies for request $1, about $2 keys to an item, into the
--- store $3 or else their own. A key's copies stay in one item. A prefix is recorded once it has been listed.
+-- Records the files of blocked rows, and queues their copies for request $1, $2 keys to an item, into the
+-- store $3 or else their own. A prefix is recorded once it has been listed.
 WITH wanted AS MATERIALIZED (
-    SELECT min(tenant) AS tenant, store, is_prefix, key COLLATE "C" AS key, block, gen_random_uuid() AS copy,
-           (dense_rank() OVER (ORDER BY store, is_prefix, key COLLATE "C") - 1) / $2 AS part
+    SELECT min(tenant) AS tenant, store, is_prefix, key, block, gen_random_uuid() AS copy,
+           (row_number() OVER () - 1) / $2 AS part
     FROM pg_temp.ob_files
     WHERE block IS NOT NULL AND key <> ''
-    GROUP BY store, is_prefix, key COLLATE "C", block
+    GROUP BY store, is_prefix, key, block
 ), recorded AS (
     INSERT INTO offboard.blocked_files (block_id, tenant_id, store, key, vault, copy)
     SELECT block, tenant, store, key, coalesce($3, store), copy FROM wanted WHERE NOT is_prefix

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use diesel::PgConnection;
+use itertools::Itertools;
 
 use super::item::{Address, Files, Item, Task};
 use super::receipt::Tally;
@@ -87,8 +88,9 @@ impl<'a> Step<'a> {
         Ok(store)
     }
 
+    /// In the order of the keys, so that those in one folder or bucket come together.
     pub fn positions(&self) -> Vec<usize> {
-        (0..self.files.keys.len()).collect()
+        (0..self.files.keys.len()).sorted_by_key(|&at| &self.files.keys[at]).collect()
     }
 
     pub fn fail(&mut self, position: usize, fault: Fault) {

@@ -10,6 +10,7 @@ use std::fs::{File, Metadata};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::thread::{self, ScopedJoinHandle};
 
 use anyhow::{Result, bail, ensure};
 use nix::errno::Errno;
@@ -25,6 +26,9 @@ use crate::spelling;
 use folders::Folders;
 use upload::{LocalUpload, partial_name};
 
+/// A delete mostly waits for the disk, or for the network.
+const MOST_THREADS: usize = 4;
+const KEYS_PER_THREAD: usize = 250;
 const NOT_A_FILE: &str = "the key names a folder, a symbolic link or a device, and not a file";
 
 pub struct Local {
@@ -94,13 +98,18 @@ impl Backend for Local {
     }
 
     fn delete(&self, keys: &[String]) -> Vec<Outcome<Deleted>> {
-        let deleted = || -> Outcome<Vec<Outcome<Deleted>>> {
+        let delete = |keys: &[String]| -> Outcome<Vec<Outcome<Deleted>>> {
             let mut folders: Folders = Folders::new(&self.root)?;
             let deleted = keys.iter().map(|key| delete_one(&mut folders, key).map(|()| Deleted::Gone)).collect();
             folders.sync()?;
             Ok(deleted)
         };
-        deleted().unwrap_or_else(|fault| vec![Err(fault); keys.len()])
+        thread::scope(|scope| {
+            let shares = keys.chunks(KEYS_PER_THREAD.max(keys.len().div_ceil(MOST_THREADS)));
+            let spawn = |keys| scope.spawn(move || delete(keys).unwrap_or_else(|fault| vec![Err(fault); keys.len()]));
+            let threads: Vec<ScopedJoinHandle<Vec<Outcome<Deleted>>>> = shares.map(spawn).collect();
+            threads.into_iter().flat_map(|thread| thread.join().expect("deleting does not panic")).collect()
+        })
     }
 
     fn list(&self, prefix: &str, visit: &mut dyn FnMut(Entry) -> Result<()>) -> Result<bool> {
