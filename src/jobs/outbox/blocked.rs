@@ -58,10 +58,3 @@ pub fn blocked_files(conn: &mut PgConnection, blocks: &[i64]) -> Result<Vec<Bloc
     .ints(blocks)
     .rows(conn)
 }
-
-/// The old keys of the tenant's files in the vault.
-pub fn vaulted_keys(conn: &mut PgConnection, tenant: &str) -> Result<Vec<String>> {
-    query("SELECT DISTINCT key FROM offboard.blocked_files WHERE tenant_id = $1 AND NOT uncopied ORDER BY key")
-        .text(tenant)
-        .column(conn)
-}

@@ -34,7 +34,7 @@ mod step;
 mod sweep;
 mod worker;
 
-pub use blocked::{BlockedFile, blocked_files, vaulted_keys};
+pub use blocked::{BlockedFile, blocked_files};
 pub use check::{check, probe};
 pub use containers::covering_others;
 pub use hooks::{queue_after_hooks, queue_before_split};
