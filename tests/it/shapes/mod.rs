@@ -14,6 +14,7 @@ mod plan;
 mod renames;
 mod retained;
 mod shape;
+mod statements;
 mod tenant_columns;
 mod triggers;
 mod verify;
