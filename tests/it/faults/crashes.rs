@@ -187,3 +187,35 @@ fn a_killed_daemon_does_not_leave_its_statement_holding_the_applications_rows() 
     barrier.wait_for_departure();
     w.sql("UPDATE pets SET name = 'Renamed'");
 }
+
+#[test]
+fn kills_in_the_middle_of_copying_deleting_and_purging_files_change_nothing() {
+    let world = || {
+        let w = World::quiet_crowd();
+        w.sql("INSERT INTO attachments SELECT n, 71, 'bulk/' || n FROM generate_series(100, 1099) n");
+        (100..1100).for_each(|n| w.put_file(&format!("bulk/{n}")));
+        w
+    };
+    let [split, cleaned] = undisturbed(world());
+    let w = world();
+    let files_in = |folder: &str| std::fs::read_dir(w.store().join(folder)).map_or(0, Iterator::count);
+    // No statement marks these moments, so the store is watched closely.
+    let kill_when = |args: &[&str], has_come: &dyn Fn() -> bool| {
+        let mut process = Background::start(&mut w.command(args));
+        while !has_come() && process.is_running() {
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+        process.kill();
+        w.wait_for_rows("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'offboard'", &["0"]);
+        assert_eq!(w.count("offboard.outbox WHERE attempts > 0"), 0);
+        eprintln!("killed with {} originals and {} copies", files_in("bulk"), files_in("offboard-vault"));
+    };
+    w.request(NORTH);
+    kill_when(ONCE, &|| files_in("offboard-vault") > 10);
+    kill_when(ONCE, &|| files_in("bulk") < 1000);
+    w.run_once();
+    w.outcome().assert_same(&split);
+    kill_when(CLEANUP, &|| files_in("offboard-vault") < 1000);
+    w.cleanup();
+    w.outcome().assert_same(&cleaned);
+}
