@@ -16,6 +16,7 @@ pub mod holds;
 pub mod keys;
 pub mod outbox;
 pub mod overview;
+mod passes;
 pub mod receipt;
 pub mod replicas;
 pub mod requests;

@@ -12,6 +12,7 @@ mod apply;
 mod decide;
 mod files;
 mod graph;
+mod inference;
 mod lints;
 mod model;
 mod needs;
@@ -28,7 +29,6 @@ mod stored;
 mod tenancy;
 mod tenant_row;
 mod tombstones;
-mod traits;
 mod wipe;
 mod work;
 

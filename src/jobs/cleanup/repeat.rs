@@ -10,7 +10,7 @@ use super::{Report, ensure_running};
 use crate::app::App;
 use crate::db;
 use crate::jobs::departed::{self, Departed, Scope};
-use crate::jobs::split::passes::Job;
+use crate::jobs::passes::Job;
 use crate::plan::{Kind, Plan};
 use crate::settings::Settings;
 

@@ -12,9 +12,9 @@ use crate::app::App;
 use crate::db::schema::tombstones::{self, dsl};
 use crate::db::{self, query};
 use crate::jobs::departed::{self, Scope};
+use crate::jobs::passes::Job;
 use crate::jobs::receipt::Receipt;
 use crate::jobs::requests::{self, Request};
-use crate::jobs::split::passes::Job;
 use crate::plan::{CREATE_FILE_LIST, Kind, Plan, REFUSED_BY_TRIGGER, Sweep, Table};
 use crate::settings::Settings;
 

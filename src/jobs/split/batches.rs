@@ -9,12 +9,12 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use diesel::prelude::*;
 
-use super::passes::{self, Job};
 use super::waits_for_hold;
 use crate::db::query;
 use crate::db::schema::decommission_requests::{self as table, dsl};
 use crate::jobs::departed::{self, Scope};
 use crate::jobs::executor::Executor;
+use crate::jobs::passes::{self, Job};
 use crate::jobs::receipt::{Blocks, Receipt};
 use crate::jobs::requests::{self, Request};
 use crate::jobs::{outbox, replicas};

@@ -3,7 +3,6 @@
 use anyhow::{Context, Result, ensure};
 use diesel::prelude::*;
 
-use super::passes::{self, Job};
 use super::{batches, waits_for_hold, waits_for_outbox};
 use crate::db::schema::decommission_requests::{self as table, dsl};
 use crate::db::schema::departed_tenants;
@@ -11,6 +10,7 @@ use crate::db::{self, Conflict, query};
 use crate::jobs::departed::Scope;
 use crate::jobs::executor::Executor;
 use crate::jobs::outbox;
+use crate::jobs::passes::{self, Job};
 use crate::jobs::receipt::Receipt;
 use crate::jobs::requests::{self, Request, State, verification};
 use crate::plan::{Kind, Pass, Plan};

@@ -4,7 +4,6 @@ mod batches;
 mod commit;
 mod contested;
 mod finish;
-pub mod passes;
 mod start;
 
 use std::sync::Arc;

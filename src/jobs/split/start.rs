@@ -3,10 +3,10 @@
 use anyhow::{Result, ensure};
 use diesel::prelude::*;
 
-use super::passes::Job;
 use crate::db::Conflict;
 use crate::db::schema::decommission_requests::{self as table, dsl};
 use crate::jobs::departed::{self, Scope};
+use crate::jobs::passes::Job;
 use crate::jobs::receipt::Receipt;
 use crate::jobs::requests::{self, Request, State, admission};
 use crate::jobs::{outbox, tenants};

@@ -10,7 +10,7 @@ fn the_clinics_split_runs_these_statements() {
     let w = World::clinic();
     let mut sql = w.run(&["plan", NORTH.0, "--sql"]).ok().stdout;
     for oid in w.rows("SELECT oid FROM pg_class WHERE relnamespace = 'public'::regnamespace AND relkind = 'r'") {
-        sql = sql.replace(&format!("\"oid\":{oid},"), "\"oid\":OID,").replace(&format!(" {oid}::oid"), " OID::oid");
+        sql = sql.replace(&format!("\"oid\":{oid},"), "\"oid\":OID,");
     }
     insta::assert_snapshot!("clinic", sql);
 }
