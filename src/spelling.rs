@@ -3,7 +3,7 @@
 const LEAST_SIMILARITY: f64 = 0.6;
 
 /// The candidate that is closest to `given`, if any is close.
-pub fn nearest<'a>(given: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+fn nearest<'a>(given: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let given: String = given.to_lowercase();
     candidates
         .into_iter()

@@ -1,9 +1,15 @@
 //! Times and counts, worded the same on a terminal and on a page.
 
 use chrono::{DateTime, Utc};
+use itertools::Itertools;
 
 pub fn time(at: DateTime<Utc>) -> String {
     at.format("%Y-%m-%d %H:%M UTC").to_string()
+}
+
+/// As "2030-01-31 to 2031-06-30", or the one day if both are on it.
+pub fn days(first: DateTime<Utc>, last: DateTime<Utc>) -> String {
+    [first.date_naive(), last.date_naive()].iter().dedup().join(" to ")
 }
 
 /// As "1 row" or "3 rows".

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use crate::jobs::receipt::{Counts, Receipt};
-pub use crate::words::{count, time};
+pub use crate::words::{count, days, time};
 
 /// Escapes control characters, so that a tenant's name cannot move the cursor or forge a line.
 pub fn printable(text: &str) -> String {
@@ -43,8 +43,7 @@ pub fn receipt(receipt: &Receipt) -> String {
         receipt.held.iter().map(|held| format!("held: {} of {}, by {}", count(held.rows, "row"), held.table, held.by)),
     );
     if let (Some(first), Some(last)) = (receipt.blocks.first_expiry, receipt.blocks.last_expiry) {
-        let dates: String = [first.date_naive(), last.date_naive()].iter().dedup().join(" to ");
-        notes.push(format!("blocks: {}, expiring {dates}", receipt.blocks.count));
+        notes.push(format!("blocks: {}, expiring {}", receipt.blocks.count, days(first, last)));
     }
     let files: String = receipt.files.iter().filter_map(|(what, value)| file_note(what, value)).join(", ");
     notes.extend((!files.is_empty()).then(|| format!("files: {files}")));

@@ -4,11 +4,11 @@ use anyhow::Result;
 use chrono::{DateTime, Utc};
 use diesel::PgConnection;
 
+use super::blocks::census::{self, Blocked};
 use super::departed;
 use super::overview::tombstones::{self, Tombstones};
 use super::receipt::Receipt;
 use super::requests::{self, Request};
-use super::verify::{self, Blocked};
 use crate::db::query;
 
 pub struct Certificate {
@@ -42,7 +42,7 @@ fn kept(conn: &mut PgConnection, key: &str) -> Result<Kept> {
     let is_key_reused: &str = "SELECT count(*) > 1 OR NOT EXISTS (SELECT FROM offboard.departed_tenants WHERE tenant_id = $1) \
          FROM offboard.decommission_requests WHERE tenant_key = $1 AND split_at IS NOT NULL";
     Ok(Kept {
-        blocks: verify::blocked(conn, key)?,
+        blocks: census::blocked(conn, key)?,
         tombstones: tombstones::read(conn, Some(key))?,
         is_held: departed::is_held(conn, key)?,
         is_key_reused: query(is_key_reused).text(key).value(conn)?,

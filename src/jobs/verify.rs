@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use chrono::{DateTime, Utc};
 use diesel::PgConnection;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::blocks::census;
 use super::cleanup::purge;
 use super::departed::{self, Scope};
 use super::executor::Executor;
@@ -20,6 +20,7 @@ use crate::db::query;
 use crate::plan::{Kind, Pass, Plan, Table};
 use crate::policy::Role;
 use crate::settings::Settings;
+use crate::words::{count, days};
 
 #[derive(Debug, Serialize)]
 pub struct Remains {
@@ -29,18 +30,6 @@ pub struct Remains {
     /// Why it remains; or if it should not, what is overdue.
     pub reason: String,
     pub explained: bool,
-}
-
-/// Blocks of one table that are kept for the same reason.
-#[derive(Deserialize)]
-pub struct Blocked {
-    pub object_table: String,
-    pub blocks: u64,
-    pub rows: u64,
-    pub is_held: bool,
-    pub is_lapsed: bool,
-    pub first: DateTime<Utc>,
-    pub last: DateTime<Utc>,
 }
 
 #[derive(Deserialize)]
@@ -101,29 +90,16 @@ fn in_database(conn: &mut PgConnection, plan: &Plan, settings: &Settings, key: &
     found.extend(job.rehearse(conn, Kind::Sweep, |conn, _, _| tombstones(conn, plan, key))?);
 
     purge::extend(conn, plan)?;
-    for blocked in blocked(conn, key)? {
-        let (first, last): (String, String) =
-            (blocked.first.date_naive().to_string(), blocked.last.date_naive().to_string());
-        let dates: String = if first == last { first } else { format!("{first} to {last}") };
-        let blocks: String = format!("{} {}", blocked.blocks, if blocked.blocks == 1 { "block" } else { "blocks" });
-        found.push(match (blocked.is_held, blocked.is_lapsed) {
-            (true, _) => {
-                explained(&blocked.object_table, blocked.rows, format!("blocked ({blocks}) under a legal hold"))
-            }
-            (_, false) => explained(&blocked.object_table, blocked.rows, format!("blocked ({blocks}) until {dates}")),
-            (_, true) => explained(
-                &blocked.object_table,
-                blocked.rows,
-                format!("blocked ({blocks}), lapsed {dates}: the next cleanup purges them"),
-            ),
-        });
+    for blocked in census::blocked(conn, key)? {
+        let (blocks, dates): (String, String) = (count(blocked.blocks, "block"), days(blocked.first, blocked.last));
+        let reason: String = match (blocked.is_held, blocked.is_lapsed) {
+            (true, _) => format!("blocked (in {blocks}) under a legal hold"),
+            (_, false) => format!("blocked (in {blocks}) until {dates}"),
+            (_, true) => format!("blocked (in {blocks}), lapsed {dates}: the next cleanup purges them"),
+        };
+        found.push(explained(&blocked.table, blocked.rows, reason));
     }
     Ok(found)
-}
-
-/// The blocks that have rows of the tenant's.
-pub fn blocked(conn: &mut PgConnection, key: &str) -> Result<Vec<Blocked>> {
-    query(include_str!("verify_blocks.sql")).text(key).rows(conn)
 }
 
 /// What holds each tombstone today, by a rehearsal of the sweep.

@@ -212,3 +212,15 @@ fn every_type_comes_back_exactly_and_a_secret_does_not() {
     assert_eq!(w.rows("SELECT (lines.*)::text FROM lines"), ["(2,1,same)"; 2]);
     assert_eq!(w.ids("orgs"), [2]);
 }
+
+#[test]
+fn verify_counts_blocked_rows_by_their_own_table_as_the_receipt_does() {
+    let w = World::clinic();
+    let receipt = w.receipt(w.split(NORTH));
+    let report = w.run_json(&["verify", NORTH.0]);
+    for (table, counts) in receipt["tables"].as_object().unwrap() {
+        let parts = report["remains"].as_array().unwrap().iter();
+        let blocked = parts.filter(|part| part["place"] == *table && part["reason"].to_string().contains("blocked ("));
+        assert_eq!(counts["blocked"], blocked.map(|part| part["count"].as_u64().unwrap()).sum::<u64>(), "{table}");
+    }
+}

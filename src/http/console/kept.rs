@@ -1,11 +1,11 @@
 //! What is kept today, and until when.
 
-use itertools::Itertools;
 use maud::{Markup, html};
 
+use crate::jobs::blocks::census::Blocked;
 use crate::jobs::certificate::Kept;
 use crate::jobs::overview::tombstones::{Tombstones, keeper};
-use crate::jobs::verify::Blocked;
+use crate::words::days;
 
 pub fn all(kept: &Kept) -> Markup {
     html! {
@@ -23,14 +23,14 @@ pub fn all(kept: &Kept) -> Markup {
 fn blocks(blocks: &[Blocked]) -> Markup {
     html! {
         table {
-            thead { tr { th { "Blocked" } th .number { "Blocks" } th .number { "Rows" } th { "Kept until" } } }
+            thead { tr { th { "Blocked" } th .number { "Rows" } th .number { "In blocks" } th { "Kept until" } } }
             tbody {
                 @for blocked in blocks {
-                    @let dates: String = [blocked.first.date_naive(), blocked.last.date_naive()].iter().dedup().join(" to ");
+                    @let dates: String = days(blocked.first, blocked.last);
                     tr {
-                        td { (blocked.object_table) }
-                        td .number { (blocked.blocks) }
+                        td { (blocked.table) }
                         td .number { (blocked.rows) }
+                        td .number { (blocked.blocks) }
                         td {
                             @match (blocked.is_held, blocked.is_lapsed) {
                                 (true, true) => "the legal hold is lifted",

@@ -1,5 +1,6 @@
 //! The operator's access to blocked data. Every read and restore is in the audit log.
 
+pub mod census;
 pub mod list;
 pub mod read;
 pub mod restore;
