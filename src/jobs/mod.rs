@@ -11,6 +11,7 @@ pub mod directory;
 pub mod disabling;
 pub mod executor;
 pub mod export;
+pub mod files;
 pub mod forecast;
 pub mod holds;
 pub mod keys;

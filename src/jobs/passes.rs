@@ -78,7 +78,7 @@ impl<'a> Job<'a> {
     pub fn follow_up(&self, conn: &mut PgConnection, changes: &Receipt) -> Result<()> {
         if changes.changed() > 0 {
             if !self.plan.file_sources().is_empty() {
-                outbox::queue_files(conn, self.plan, self.settings, self.request)?;
+                outbox::queue_files(conn, self.settings, self.request)?;
             }
             views::mark_stale(conn, self.plan)?;
             note_table_names(conn, self.plan)?;

@@ -15,6 +15,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use chrono::{DateTime, Utc};
+use itertools::Itertools;
 use object_store::Attributes;
 
 use crate::settings::{self, Secret, Settings};
@@ -31,6 +32,20 @@ impl From<io::Error> for Fault {
     fn from(error: io::Error) -> Fault {
         Fault(error.to_string())
     }
+}
+
+impl From<anyhow::Error> for Fault {
+    fn from(error: anyhow::Error) -> Fault {
+        Fault(error.chain().map(ToString::to_string).dedup().join(": "))
+    }
+}
+
+/// A store that is not there, refuses the credentials, or lacks its marker.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("cannot use store `{store}`: {fault}")]
+pub struct Unusable {
+    store: String,
+    fault: Fault,
 }
 
 pub type Outcome<T> = Result<T, Fault>;
@@ -138,6 +153,11 @@ impl Store {
         }
     }
 
+    /// Names the store in a fault that concerns all of it.
+    pub fn unusable(&self, fault: Fault) -> Unusable {
+        Unusable { store: self.name.clone(), fault }
+    }
+
     pub fn size(&self, key: &str) -> Outcome<Option<u64>> {
         self.sizes(&[key.to_owned()]).remove(0)
     }
@@ -187,5 +207,11 @@ impl Stores {
 
     pub fn get(&self, name: &str) -> Outcome<&Store> {
         self.0.get(name).ok_or_else(|| Fault(format!("the settings have no [stores.{name}]; add it")))
+    }
+
+    /// The store, once it is known to be there.
+    pub fn confirmed(&self, name: &str) -> Result<&Store, Unusable> {
+        let store: &Store = self.get(name).map_err(|fault| Unusable { store: name.to_owned(), fault })?;
+        store.confirm().map(|()| store).map_err(|fault| store.unusable(fault))
     }
 }

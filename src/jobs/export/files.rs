@@ -12,7 +12,7 @@ use super::archive::Archive;
 use super::rows::{Selection, stream};
 use crate::app::App;
 use crate::db::query;
-use crate::jobs::outbox;
+use crate::jobs::files::{covering_others, unnamed_files};
 use crate::plan::{FileSource, Plan};
 use crate::sql;
 use crate::stores::{Store, key};
@@ -45,11 +45,10 @@ pub fn gather(
         }
     }
     for name in sources.iter().map(|source| source.store).unique() {
-        let store: &Store = app.stores.get(name)?;
-        store.confirm().with_context(|| format!("cannot use store `{name}`"))?;
+        let store: &Store = app.stores.confirmed(name)?;
         list_prefixes(conn, plan, store, &tenants[0])?;
     }
-    outbox::unnamed_files(conn, &app.stores, plan, &tenants[0], insert)?;
+    unnamed_files(conn, &app.stores, plan, &tenants[0], insert)?;
     query(format!("SELECT count(*) FROM {DISTINCT_FILES}")).value(conn)
 }
 
@@ -64,7 +63,7 @@ fn list_prefixes(conn: &mut PgConnection, plan: &Plan, store: &Store, tenant: &s
             conn.batch_execute("CLOSE ob_prefixes")?;
             return insert(conn, &store.name, keys);
         }
-        let too_wide: Vec<String> = outbox::covering_others(conn, plan, &store.name, tenant, &prefixes)?;
+        let too_wide: Vec<String> = covering_others(conn, plan, &store.name, tenant, &prefixes)?;
         for prefix in prefixes.iter().filter(|prefix| key::check_foreign(prefix).is_ok() && !too_wide.contains(prefix))
         {
             store.list(prefix, &mut |file| {

@@ -6,12 +6,12 @@ use anyhow::Result;
 use itertools::Itertools;
 use toml::Spanned;
 
-use super::containers::{ID, containers_of, template};
 use super::mentions::has_word;
 use crate::app::App;
 use crate::db;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::hooks::Endpoint;
+use crate::jobs::files::containers::{ID, containers_of, template};
 use crate::policy::{Container, FileKey, Policy};
 use crate::settings::Settings;
 use crate::spelling;

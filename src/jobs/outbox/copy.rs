@@ -7,10 +7,10 @@ use diesel::PgConnection;
 use itertools::Itertools;
 use uuid::Uuid;
 
-use super::claims::{self, Claim};
 use super::item::{Address, Files, Task};
 use super::step::Step;
 use crate::db::query;
+use crate::jobs::files::claims::{self, Claim};
 use crate::stores::{Store, Transfer, key};
 
 const LOCAL_SLICE: usize = 2000;

@@ -5,12 +5,12 @@ use std::collections::HashSet;
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 
-use super::claims::{self, COPIES, Claim};
-use super::containers::containers_of;
 use super::item::{Address, Files, KEYS_PER_ITEM, Task};
 use super::step::Step;
 use crate::db::{locks, query};
 use crate::jobs::departed;
+use crate::jobs::files::claims::{self, COPIES, Claim};
+use crate::jobs::files::containers::containers_of;
 use crate::stores::{Deleted, Fault, Store, key};
 
 const REMOTE_SLICE: usize = 1000;

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr};
 
 use crate::db::query;
+use crate::jobs::files::KEYS_PER_BATCH;
 
-/// Large enough that a table without an index on its key column is seldom scanned, and small enough for memory.
-pub const KEYS_PER_ITEM: usize = 10_000;
+pub const KEYS_PER_ITEM: usize = KEYS_PER_BATCH;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]

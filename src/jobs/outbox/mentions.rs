@@ -6,11 +6,11 @@ use diesel::connection::SimpleConnection;
 use itertools::Itertools;
 use serde::Deserialize;
 
-use super::containers::Place;
 use super::copy;
 use super::item::{Address, Files, KEYS_PER_ITEM};
 use crate::catalog::{Column, Family};
 use crate::db::{self, query};
+use crate::jobs::files::containers::Place;
 use crate::plan::{FileSource, Plan, Table, Tenants};
 use crate::policy::Role;
 use crate::settings::Settings;

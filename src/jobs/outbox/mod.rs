@@ -16,8 +16,6 @@
 mod archive;
 mod blocked;
 mod check;
-mod claims;
-mod containers;
 mod copy;
 mod delete;
 mod hooks;
@@ -36,7 +34,6 @@ mod worker;
 
 pub use blocked::{BlockedFile, blocked_files};
 pub use check::{check, probe};
-pub use containers::covering_others;
 pub use hooks::{queue_after_hooks, queue_before_split};
 pub use item::Task;
 pub use nightly::nightly;
@@ -45,5 +42,4 @@ pub use queue::{forecast, queue_containers, queue_files, release_blocks};
 pub use receipt::containers_are_gone;
 pub use remains::{Remains, remaining};
 pub use restore::restore_files;
-pub use sweep::unnamed_files;
 pub use worker::{Worked, work};

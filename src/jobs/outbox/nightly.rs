@@ -9,14 +9,14 @@ use diesel::PgConnection;
 use itertools::Itertools;
 use serde::Deserialize;
 
-use super::claims::{self, ALL_FILE_WORK, Claim};
-use super::containers::{self, containers_of};
 use super::item::KEYS_PER_ITEM;
 use super::queue;
 use super::sweep::Grace;
 use crate::app::App;
 use crate::db::query;
 use crate::jobs::departed;
+use crate::jobs::files::claims::{self, ALL_FILE_WORK, Claim};
+use crate::jobs::files::containers::{self, containers_of};
 use crate::plan::Plan;
 use crate::stores::Store;
 

@@ -5,10 +5,11 @@ use std::mem;
 use anyhow::Result;
 use diesel::PgConnection;
 
+use super::copy;
 use super::item::{Address, Files, KEYS_PER_ITEM, Task};
 use super::step::Step;
-use super::{containers, copy};
 use crate::db;
+use crate::jobs::files::containers;
 use crate::stores::{Entry, Fault, Outcome, Store, key};
 
 fn folder(prefix: &str) -> &str {

@@ -5,11 +5,11 @@ use diesel::PgConnection;
 use itertools::Itertools;
 use serde_json::{Map, Value};
 
-use super::claims;
-use super::containers::containers_of;
 use super::item::{Address, Files, KEYS_PER_ITEM, Task};
 use super::receipt::Tally;
 use crate::db::query;
+use crate::jobs::files::claims;
+use crate::jobs::files::containers::containers_of;
 use crate::plan::{Plan, Table};
 use crate::settings::Settings;
 use crate::stores::key::VAULT;
@@ -19,7 +19,7 @@ const UNLISTED: &str = "count(*) FILTER (WHERE key = '') AS empty, count(*) FILT
                         FROM (SELECT DISTINCT store, key FROM pg_temp.ob_files WHERE is_prefix OR key = '') f";
 
 /// Queues the files in `pg_temp.ob_files`: a copy for each block that names one, and the rest for deletion.
-pub fn queue_files(conn: &mut PgConnection, _: &Plan, settings: &Settings, request: Option<i64>) -> Result<()> {
+pub fn queue_files(conn: &mut PgConnection, settings: &Settings, request: Option<i64>) -> Result<()> {
     // A column of data URLs would otherwise make items of gigabytes. The slash gets such a key refused.
     query("UPDATE pg_temp.ob_files SET key = left(key, 100) || ' (over 4096 bytes)/' WHERE octet_length(key) > 4096")
         .execute(conn)?;

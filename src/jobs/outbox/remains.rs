@@ -3,21 +3,22 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use diesel::PgConnection;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::claims::{self, ALL_FILE_WORK, Claim};
-use super::containers::{self, Place, containers_of};
 use super::copy::copy_key;
 use super::item::{Item, KEYS_PER_ITEM};
-use super::sweep::{self, Grace};
+use super::sweep::Grace;
 use crate::app::App;
 use crate::db::query;
 use crate::jobs::departed;
+use crate::jobs::files::claims::{self, ALL_FILE_WORK, Claim};
+use crate::jobs::files::containers::{self, Place, containers_of};
+use crate::jobs::files::survey;
 use crate::plan::Plan;
-use crate::stores::{Store, key};
+use crate::stores::key;
 
 #[derive(Debug, Serialize)]
 pub struct Remains {
@@ -62,12 +63,6 @@ fn add(found: &mut Found, store: &str, reason: Option<&'static str>, count: u64)
 }
 
 impl Search<'_> {
-    fn store(&self, name: &str) -> Result<&Store> {
-        let store: &Store = self.app.stores.get(name)?;
-        store.confirm().with_context(|| format!("cannot use store `{name}`"))?;
-        Ok(store)
-    }
-
     fn reason(&self, claim: Option<Claim>) -> Option<&'static str> {
         match claim {
             Some(Claim::Row) => Some("named by a row that remains"),
@@ -89,7 +84,7 @@ impl Search<'_> {
         let select: &str = "SELECT EXISTS (SELECT FROM offboard.outbox WHERE tenant_id = $1 AND task = 'sweep')";
         let queued: Option<Claim> = query(select).text(self.tenant).value::<bool>(conn)?.then_some(Claim::Queued);
         for place in self.places.iter().filter(|place| !self.is_in_a_container(place.store, &place.prefix)) {
-            sweep::survey(conn, self.plan, self.store(place.store)?, &place.prefix, |_, files| {
+            survey(conn, self.plan, self.app.stores.confirmed(place.store)?, &place.prefix, |_, files| {
                 for (file, claim) in files {
                     let is_late: bool = claim.is_none() && grace.is_some_and(|grace| grace.covers(&file));
                     let late: Option<&str> = is_late.then_some("written after the split, and left for a day");
@@ -157,7 +152,7 @@ impl Search<'_> {
     }
 
     fn existing(&self, store: &str, keys: Vec<String>) -> Result<Vec<String>> {
-        let sizes = self.store(store)?.sizes(&keys).into_iter().zip(keys);
+        let sizes = self.app.stores.confirmed(store)?.sizes(&keys).into_iter().zip(keys);
         sizes.map(|(size, key)| Ok(size?.map(|_| key))).flatten_ok().collect()
     }
 }

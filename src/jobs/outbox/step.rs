@@ -14,18 +14,11 @@ use crate::app::App;
 use crate::db::{self, query};
 use crate::jobs::departed;
 use crate::plan::Plan;
-use crate::stores::{Fault, Outcome, Store};
+use crate::stores::{Fault, Outcome, Store, Unusable};
 
 /// After this long an attempt commits what it has done. The rest is checked against the rows afresh.
 const TURN: Duration = Duration::from_secs(10);
 const LONGEST_BACKOFF_SECONDS: u64 = 3600;
-
-#[derive(Debug, Clone, thiserror::Error)]
-#[error("cannot use store `{store}`: {fault}")]
-pub struct Unreachable {
-    store: String,
-    fault: Fault,
-}
 
 pub struct Step<'a> {
     pub conn: &'a mut PgConnection,
@@ -75,10 +68,10 @@ impl<'a> Step<'a> {
     /// The store, once it is known to be there.
     pub fn store(&mut self, name: &str) -> Result<&'a Store> {
         let store: &Store = self.app.stores.get(name)?;
-        if let Some(Err(unreachable)) = self.reached.get(name) {
-            return Err(unreachable.clone().into());
+        if let Some(Err(unusable)) = self.reached.get(name) {
+            return Err(unusable.clone().into());
         }
-        let reached = store.confirm().map_err(|fault| Unreachable { store: name.to_owned(), fault });
+        let reached: Result<(), Unusable> = self.app.stores.confirmed(name).map(drop);
         self.reached.insert(name.to_owned(), reached.clone());
         reached?;
         ensure!(

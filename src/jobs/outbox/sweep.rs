@@ -1,21 +1,20 @@
 //! Deletes what no row names from a departed tenant's containers, and then the containers.
 
-use std::mem;
-
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use chrono::{DateTime, Utc};
 use diesel::PgConnection;
 use diesel::connection::SimpleConnection;
 use itertools::Itertools;
 
-use super::claims::{self, ALL_FILE_WORK, Claim};
-use super::containers::{self, Place, containers_of};
 use super::item::{Address, Files, KEYS_PER_ITEM, Task};
 use super::mentions;
 use super::step::Step;
 use crate::db::query;
+use crate::jobs::files::claims::Claim;
+use crate::jobs::files::containers::{self, Place, containers_of};
+use crate::jobs::files::survey;
 use crate::plan::Plan;
-use crate::stores::{Entry, Store, Stores};
+use crate::stores::{Entry, Store};
 
 /// A file written after the split may belong to a row that is not there yet.
 #[derive(Clone, Copy, serde::Deserialize)]
@@ -36,51 +35,6 @@ impl Grace {
     pub fn covers(self, file: &Entry) -> bool {
         file.modified > self.split_at.max(self.a_day_ago)
     }
-}
-
-/// Lists `prefix` a batch at a time, each file with the claim on it. False if it is in a bucket that does not exist.
-pub fn survey(
-    conn: &mut PgConnection,
-    plan: &Plan,
-    store: &Store,
-    prefix: &str,
-    mut visit: impl FnMut(&mut PgConnection, Vec<(Entry, Option<Claim>)>) -> Result<()>,
-) -> Result<bool> {
-    let mut batch: Vec<Entry> = Vec::new();
-    let mut hand_on = |files: Vec<Entry>| {
-        let keys: Vec<String> = files.iter().map(|file| file.key.clone()).collect();
-        let claims: Vec<Option<Claim>> = claims::on(conn, plan, &store.name, &keys, ALL_FILE_WORK)?;
-        visit(conn, files.into_iter().zip(claims).collect())
-    };
-    let exists: bool = store.list(prefix, &mut |file| {
-        batch.push(file);
-        if batch.len() >= KEYS_PER_ITEM { hand_on(mem::take(&mut batch)) } else { Ok(()) }
-    })?;
-    if !batch.is_empty() {
-        hand_on(batch)?;
-    }
-    Ok(exists)
-}
-
-/// Hands over, by store, the keys of the files in the tenant's containers on which nothing has a claim.
-pub fn unnamed_files(
-    conn: &mut PgConnection,
-    stores: &Stores,
-    plan: &Plan,
-    tenant: &str,
-    visit: impl Fn(&mut PgConnection, &str, Vec<String>) -> Result<()>,
-) -> Result<()> {
-    for place in containers_of(&plan.policy, tenant) {
-        if containers::is_own(conn, plan, &place, tenant)? {
-            let store: &Store = stores.get(place.store)?;
-            store.confirm().with_context(|| format!("cannot use store `{}`", store.name))?;
-            survey(conn, plan, store, &place.prefix, |conn, files| {
-                let unnamed = files.into_iter().filter(|(_, claim)| claim.is_none());
-                visit(conn, place.store, unnamed.map(|(file, _)| file.key).collect())
-            })?;
-        }
-    }
-    Ok(())
 }
 
 /// The item's containers that today's policy still has, or none if the tenant is live again.

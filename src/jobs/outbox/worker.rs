@@ -7,15 +7,15 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use diesel::connection::SimpleConnection;
 use diesel::{Connection, PgConnection};
-use serde::Serialize;
 
 use super::item::{Item, Task};
-use super::step::{Step, Unreachable, record_failure};
+use super::step::{Step, record_failure};
 use super::{archive, copy, delete, hooks, prefixes, restore, sweep};
 use crate::app::App;
 use crate::db::{self, query};
 use crate::hooks::Undelivered;
 use crate::plan::Plan;
+use crate::stores::Unusable;
 
 const DUE: &str = include_str!("due.sql");
 /// The tasks that need not know what rows name.
@@ -23,14 +23,13 @@ const NEEDS_NO_PLAN: &str = "o.task IN ('before_hook', 'restore', 'purge')";
 /// A long run follows the application's migrations.
 const PLAN_LIFE: Duration = Duration::from_secs(5);
 
-#[derive(Debug, Default, Clone, Copy, Serialize)]
+#[derive(Debug, Default, Clone, Copy)]
 pub struct Worked {
-    pub done: u64,
     pub failed: u64,
 }
 
 /// What one run has found out about each store, so that one that is down is waited for once.
-pub type Reached = HashMap<String, Result<(), Unreachable>>;
+pub type Reached = HashMap<String, Result<(), Unusable>>;
 
 /// Does everything that is due. An item's failure is recorded on it, and is no error here.
 pub async fn work(app: &App) -> Result<Worked> {
@@ -51,8 +50,7 @@ pub async fn work(app: &App) -> Result<Worked> {
         let succeeded: Option<bool>;
         (succeeded, reached) = app.db.transaction(next).await?;
         match succeeded {
-            Some(true) => worked.done += 1,
-            Some(false) => worked.failed += 1,
+            Some(succeeded) => worked.failed += u64::from(!succeeded),
             None => break,
         }
     }

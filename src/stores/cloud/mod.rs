@@ -19,7 +19,6 @@ use itertools::Itertools;
 use tokio::runtime::Handle;
 
 use super::{Backend, Deleted, Details, Download, Entry, Fault, Outcome, Transfer, URL_FORMS, Upload, key};
-use crate::db;
 use crate::settings::Secret;
 use account::Account;
 use bucket::{Bucket, CONCURRENCY, Cursor, Object, Page, is_bucket_name};
@@ -86,7 +85,7 @@ impl Cloud {
         let variables = std::env::vars_os().filter_map(|(n, v)| Some((n.into_string().ok()?, v.into_string().ok()?)));
         let account: Account = (self.options.resolve(variables))
             .and_then(|values| Account::new(self.options.provider, &values))
-            .map_err(|error| Fault(db::describe(&error)))?;
+            .map_err(Fault::from)?;
         if self.is_account() && account.has_one_bucket() {
             return Err(Fault(
                 "a store of many buckets cannot use virtual_hosted_style_request with an endpoint".into(),
@@ -194,7 +193,7 @@ impl Backend for Cloud {
             }
             Ok(())
         });
-        pruned.map(drop).map_err(|error| Fault(db::describe(&error)))
+        pruned.map(drop).map_err(Fault::from)
     }
 
     fn remove_bucket(&self, name: &str) -> Outcome<()> {

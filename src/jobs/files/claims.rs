@@ -8,7 +8,6 @@ use diesel::PgConnection;
 use itertools::Itertools;
 use serde::Deserialize;
 
-use super::item::Task;
 use crate::db::{self, query};
 use crate::plan::{Plan, Table};
 use crate::sql;
@@ -28,11 +27,10 @@ pub enum Claim {
     Uncopied,
 }
 
-/// The tasks that need an original to be there.
-pub const COPIES: &[Task] = &[Task::BlockPrefix, Task::Copy];
-/// The tasks that will see to a file, one way or another.
-pub const ALL_FILE_WORK: &[Task] =
-    &[Task::BlockPrefix, Task::Copy, Task::DeletePrefix, Task::Original, Task::Survey, Task::Delete, Task::Stray];
+/// The outbox's tasks that need an original to be there.
+pub const COPIES: &[&str] = &["block_prefix", "copy"];
+/// Those that will see to a file, one way or another.
+pub const ALL_FILE_WORK: &[&str] = &["block_prefix", "copy", "delete_prefix", "original", "survey", "delete", "stray"];
 
 #[derive(Deserialize)]
 struct Claimed {
@@ -48,13 +46,13 @@ pub fn on(
     plan: &Plan,
     store: &str,
     keys: &[String],
-    tasks: &[Task],
+    tasks: &[&str],
 ) -> Result<Vec<Option<Claim>>> {
     let neighbours = keys.iter().dedup_by(|a, b| a.rsplit_once('/').unzip().0 == b.rsplit_once('/').unzip().0);
     let folders: Vec<String> = neighbours.flat_map(|key| key::folders(key)).unique().map(str::to_owned).collect();
     let asked = |key: &str, is_prefix: bool| format!("{key} = ANY (${})", if is_prefix { 2 } else { 1 });
     let rows: String = named_by_rows(plan, Some(store), &|_| "false".to_owned(), asked);
-    let tasks: Vec<String> = tasks.iter().map(Task::to_string).collect();
+    let tasks: Vec<String> = tasks.iter().map(ToString::to_string).collect();
     let statement = query(format!(include_str!("claims.sql"), rows = rows)).texts(keys).texts(&folders);
     // Rolled back, so that the application's migrations do not wait behind these locks while a store is slow.
     let found: Vec<Claimed> = db::rehearse(conn, |conn| {
