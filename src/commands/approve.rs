@@ -1,16 +1,13 @@
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use anyhow::Result;
 use itertools::Itertools;
-use serde::Serialize;
 
 use super::context::{self, Context};
 use super::text;
 use crate::app::App;
-use crate::jobs::approval;
-use crate::jobs::requests::{Request, admission};
-use crate::policy::Policy;
+use crate::jobs::requests::Request;
+use crate::jobs::stopped::Stopped;
 
 /// Show what the brake or a policy edit has stopped, and let it go on
 #[derive(clap::Args)]
@@ -20,27 +17,9 @@ pub struct Args {
     yes: bool,
 }
 
-#[derive(Serialize)]
-struct Stopped {
-    requests: Vec<Request>,
-    policy_edits: Vec<String>,
-    approved: bool,
-}
-
 pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let app: App = context.migrated().await?;
-    let policy: Arc<Policy> = Arc::new(app.policy()?);
-    let shown: Arc<Policy> = policy.clone();
-    let mut stopped: Stopped = app
-        .db
-        .transaction(move |conn| {
-            Ok(Stopped {
-                requests: admission::braked(conn)?,
-                policy_edits: approval::risky_edits(conn, &shown)?,
-                approved: false,
-            })
-        })
-        .await?;
+    let mut stopped: Stopped = Stopped::read(&app).await?;
     if stopped.requests.is_empty() && stopped.policy_edits.is_empty() {
         return context.report(&stopped, |_| "Nothing waits for approval.".to_owned());
     }
@@ -49,17 +28,8 @@ pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     if asks {
         eprintln!("{}\n", describe(&stopped));
     }
-    stopped.approved =
-        args.yes || (asks && context::ask("Type yes to let this go on:")?.trim().eq_ignore_ascii_case("yes"));
-    if stopped.approved {
-        // Only what was shown: requests and edits that came since then still wait.
-        let ids: Vec<i64> = stopped.requests.iter().map(|request| request.id).collect();
-        let has_edits: bool = !stopped.policy_edits.is_empty();
-        app.exclusively(move |conn| {
-            admission::approve(conn, &ids, &context::actor())?;
-            if has_edits { approval::approve(conn, &policy, &context::actor()) } else { Ok(()) }
-        })
-        .await?;
+    if args.yes || (asks && context::ask("Type yes to let this go on:")?.trim().eq_ignore_ascii_case("yes")) {
+        stopped.approve(&app, context::actor()).await?;
     }
     context.verdict(stopped.approved, &stopped, |stopped| {
         let outcome: &str = if stopped.approved {

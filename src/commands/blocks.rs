@@ -1,22 +1,20 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use chrono::NaiveDate;
-use diesel::PgConnection;
 use itertools::Itertools;
 
 use super::context::{Context, actor, reason};
+use super::export;
 use super::text::{self, count};
 use crate::app::App;
+use crate::jobs::blocks::adjustments::Adjustments;
 use crate::jobs::blocks::list::{self, Filter, Listing};
-use crate::jobs::blocks::read::{self, Access, Contents, Row};
-use crate::jobs::blocks::restore::{self, Adjustments, Restored};
-use crate::jobs::blocks::{Block, draft_plan};
-use crate::jobs::export::{self, Exported};
-use crate::jobs::{outbox, views};
-use crate::plan::Plan;
+use crate::jobs::blocks::read::{self, Contents, Row};
+use crate::jobs::blocks::restore::{self, Restored};
+use crate::jobs::blocks::{Access, Block};
+use crate::jobs::export::Exported;
 
 /// Find, read and restore blocked data
 #[derive(clap::Args)]
@@ -52,6 +50,9 @@ enum Action {
         /// A stored column's name today, or nothing if it was dropped
         #[arg(long, value_name = "[TABLE.]OLD=NEW", value_parser = pair)]
         renamed: Vec<(String, String)>,
+        /// Go on although no row would name some of its files, which a cleanup may then delete
+        #[arg(long)]
+        allow_unnamed_files: bool,
     },
 }
 
@@ -90,8 +91,8 @@ struct Subject {
 }
 
 impl Subject {
-    fn access<'a>(&'a self, actor: &'a str) -> Access<'a> {
-        Access { table: &self.table, key: &self.key, actor, reason: &self.reason }
+    fn access(self) -> Access {
+        Access { table: self.table, key: self.key, actor: actor(), reason: self.reason }
     }
 }
 
@@ -102,60 +103,36 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
 pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let app: App = context.migrated().await?;
     match args.action {
-        Action::List(search) => context.report(&find(&app, search).await?, describe_listing),
-        Action::Show(subject) => context.report(&contents(&app, subject, "block.shown").await?, describe_contents),
-        Action::Export { subject, to } => {
-            let (contents, path): (Contents, PathBuf) = (contents(&app, subject, "block.exported").await?, to.clone());
-            let exported: Exported =
-                tokio::task::spawn_blocking(move || export::to_file(&path, |out| contents.export(&app.stores, out)))
-                    .await??;
-            context.report(&exported, |exported| {
-                format!(
-                    "Wrote {} and {} to {}.",
-                    count(exported.rows, "row"),
-                    count(exported.files, "file"),
-                    to.display()
-                )
-            })
+        Action::List(Search { tenant, table, expires_from, expires_before, matches, limit }) => {
+            let filter: Filter = Filter { tenant, table, expires_from, expires_before, matches, limit };
+            context.report(&list::list(&app, filter, actor()).await?, describe_listing)
         }
-        Action::Restore { subject, to, set, renamed } => {
-            let (restored, is_whole): (Restored, bool) =
-                give_back(&app, subject, to, Adjustments { set, renamed }).await?;
-            context.verdict(is_whole, &restored, |restored| describe_restored(restored, is_whole))
+        Action::Show(subject) => {
+            let contents: Contents = read::show(&app, subject.access()).await?;
+            context.verdict(has_its_signers(&contents), &contents, describe_contents)
+        }
+        Action::Export { subject, to } => {
+            let (contents, exported): (Contents, Exported) = read::export(&app, subject.access(), to.clone()).await?;
+            context.verdict(has_its_signers(&contents), &exported, |exported| export::describe(exported, &to))
+        }
+        Action::Restore { subject, to, set, renamed, allow_unnamed_files } => {
+            let adjustments: Adjustments = Adjustments { set, renamed, allows_unnamed_files: allow_unnamed_files };
+            let restored: Restored = restore::restore(&app, subject.access(), to, adjustments).await?;
+            context.verdict(restored.files_are_back, &restored, describe_restored)
         }
     }
 }
 
-async fn find(app: &App, search: Search) -> Result<Listing> {
-    let Search { tenant, table, expires_from, expires_before, matches, limit } = search;
-    let filter: Filter = Filter { tenant, table, expires_from, expires_before, matches, limit };
-    with_draft(app, move |conn, plan| list::list(conn, plan, &filter, &actor())).await
-}
-
-async fn contents(app: &App, subject: Subject, action: &'static str) -> Result<Contents> {
-    with_draft(app, move |conn, plan| read::read(conn, plan, &subject.access(&actor()), action)).await
-}
-
-async fn with_draft<T: Send + 'static>(
-    app: &App,
-    work: impl FnOnce(&mut PgConnection, Option<&Plan>) -> Result<T> + Send + 'static,
-) -> Result<T> {
-    let shared: App = app.clone();
-    app.db.transaction(move |conn| draft_plan(conn, &shared).and_then(|plan| work(conn, plan.as_ref()))).await
-}
-
-/// Also says whether the files are back too.
-async fn give_back(app: &App, subject: Subject, to: String, adjustments: Adjustments) -> Result<(Restored, bool)> {
-    let plan: Arc<Plan> = app.plan().await?;
-    let (shared, for_rows): (App, Arc<Plan>) = (app.clone(), plan.clone());
-    let restore = move |conn: &mut PgConnection| {
-        restore::restore(conn, &for_rows, &shared.stores, &subject.access(&actor()), &to, &adjustments)
-    };
-    let restored: Restored = app.exclusively(restore).await.context("nothing was restored")?;
-    let is_whole: bool = restored.files == 0
-        || outbox::work(app).await.context("the rows are back, and the daemon will put their files back")?.failed == 0;
-    views::refresh_stale(app, &plan).await.context("the rows are back, and the next cleanup will refresh the views")?;
-    Ok((restored, is_whole))
+/// Warns if it has not.
+fn has_its_signers(contents: &Contents) -> bool {
+    for table in &contents.signers_left_out {
+        eprintln!(
+            "warning: the signers in {} may be left out, since the policy cannot say what their signature is; \
+             run `offboard check`, mend the policy, and repeat this",
+            text::printable(table)
+        );
+    }
+    contents.signers_left_out.is_empty()
 }
 
 fn describe_listing(listing: &Listing) -> String {
@@ -206,19 +183,26 @@ fn describe_contents(contents: &Contents) -> String {
     let files: String = contents
         .files
         .iter()
-        .map(|file| text::printable(&format!("file {} in store {}", file.key, file.store)))
+        .map(|shown| text::printable(&format!("file {} in store {}", shown.key, shown.file.store)))
         .join("\n");
     [text::printable(&head)].into_iter().chain(rows).chain(signers).chain([files]).join("\n\n")
 }
 
-fn describe_restored(restored: &Restored, is_whole: bool) -> String {
+fn describe_restored(restored: &Restored) -> String {
     let (rows, files): (String, String) = (count(restored.rows, "row"), count(restored.files as u64, "file"));
     let mut lines: Vec<String> =
         vec![format!("Restored {} to tenant {}: {rows} and {files}.", restored.blocks[0].subject(), restored.to)];
     lines.extend(restored.blocks[1..].iter().map(|block| format!("With it came {}, which it needs.", block.subject())));
     lines.extend(restored.dropped_columns.iter().map(|column| format!("Left out {column}, which has been dropped.")));
+    if restored.unnamed_files > 0 {
+        let files: String = count(restored.unnamed_files as u64, "file");
+        lines.push(format!(
+            "No row names {files} now; the next cleanup deletes such files from a departed tenant's containers."
+        ));
+    }
     lines.extend(
-        (!is_whole).then(|| "Some file work failed and will be retried; `offboard outbox list` shows it.".to_owned()),
+        (!restored.files_are_back)
+            .then(|| "Some file work failed and will be retried; `offboard outbox list` shows it.".to_owned()),
     );
     text::printable_lines(&lines.join("\n"))
 }

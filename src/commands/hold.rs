@@ -5,8 +5,10 @@ use anyhow::Result;
 use super::context::{Context, actor, reason};
 use super::text::{self, count};
 use crate::app::App;
-use crate::jobs::blocks::draft_plan;
-use crate::jobs::holds::{self, Added, Hold, Target};
+use crate::jobs::holds::{self, Added, Hold, Order, Target};
+
+const UNCHECKED: &str = " The policy names no tenant table, so the id was not checked: the hold counts only if it is spelt as \
+                         PostgreSQL prints it.";
 
 /// Keep a block, or all of a tenant's data, from being destroyed
 #[derive(clap::Args)]
@@ -48,45 +50,32 @@ struct Subject {
 }
 
 impl Subject {
-    fn target(&self) -> Target {
-        match &self.tenant {
-            Some(id) => Target::Tenant(id.clone()),
-            None => Target::Block {
-                table: self.table.clone().unwrap_or_default(),
-                key: self.key.clone().unwrap_or_default(),
-            },
-        }
+    fn order(self) -> Order {
+        let target: Target = match self.tenant {
+            Some(id) => Target::Tenant(id),
+            None => Target::Block { table: self.table.unwrap_or_default(), key: self.key.unwrap_or_default() },
+        };
+        Order { target, actor: actor(), reason: self.reason }
     }
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let app: App = context.migrated().await?;
-    let shared: App = app.clone();
     match args.action {
         Action::Add(subject) => {
-            let purges: i64 = app.db.transaction(holds::purges_so_far).await?;
-            let add = move |conn: &mut _| {
-                let plan = draft_plan(conn, &shared)?;
-                holds::add(conn, plan.as_ref(), &subject.target(), &actor(), &subject.reason, purges)
-            };
-            let added: Added = app.exclusively(add).await?;
+            let added: Added = holds::add(&app, subject.order()).await?;
             context.verdict(added.too_late_for == 0, &added, |added| {
-                let late: String = match added.too_late_for {
+                let note: String = match added.too_late_for {
+                    0 if added.is_unchecked => UNCHECKED.to_owned(),
                     0 => String::new(),
                     blocks => format!(" It came too late for {}, purged while it waited.", count(blocks, "block")),
                 };
-                text::printable(&format!("Hold {} is in force on {}.{late}", added.hold.id, added.hold.subject()))
+                text::printable(&format!("Hold {} is in force on {}.{note}", added.hold.id, added.hold.subject()))
             })
         }
-        Action::Lift { subject, id } => {
-            let lift = move |conn: &mut _| {
-                let plan = draft_plan(conn, &shared)?;
-                holds::lift(conn, plan.as_ref(), &subject.target(), id, &actor(), &subject.reason)
-            };
-            context.report(&app.exclusively(lift).await?, |hold| {
-                text::printable(&format!("Hold {} on {} is lifted.", hold.id, hold.subject()))
-            })
-        }
+        Action::Lift { subject, id } => context.report(&holds::lift(&app, subject.order(), id).await?, |hold| {
+            text::printable(&format!("Hold {} on {} is lifted.", hold.id, hold.subject()))
+        }),
         Action::List => context.report(&app.db.transaction(holds::in_force).await?, |holds| {
             let row = |hold: &Hold| {
                 vec![

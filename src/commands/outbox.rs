@@ -8,6 +8,7 @@ use super::context::{Context, actor};
 use super::text;
 use crate::app::App;
 use crate::jobs::outbox::{self, Listed};
+use crate::stores::Stores;
 
 /// Show the files and hooks that are waiting, try them again, or give up on one
 #[derive(clap::Args)]
@@ -56,7 +57,9 @@ pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
             })
         }
         Action::Dismiss { item, reason } => {
-            let entry: Value = app.db.transaction(move |conn| outbox::dismiss(conn, item, &actor(), &reason)).await?;
+            let stores: Stores = app.stores.clone();
+            let entry: Value =
+                app.db.transaction(move |conn| outbox::dismiss(conn, &stores, item, &actor(), &reason)).await?;
             context.report(&entry, |_| format!("Item {item} is dismissed."))
         }
     }

@@ -35,6 +35,11 @@ pub fn approve(conn: &mut PgConnection, policy: &Policy, actor: &str) -> Result<
     )
 }
 
+/// The tenant table of the policy last used, for when today's cannot be read.
+pub fn tenant_table(conn: &mut PgConnection) -> Result<Option<String>> {
+    Ok(stored(conn)?.and_then(|accepted| accepted.tenant_table().map(str::to_owned)))
+}
+
 fn stored(conn: &mut PgConnection) -> Result<Option<Accepted>> {
     let json: Option<Value> = accepted_policy::table.select(dsl::policy).first(conn).optional()?;
     Ok(json.map(serde_json::from_value).transpose()?)

@@ -7,14 +7,16 @@ use itertools::Itertools;
 use serde::Serialize;
 use serde_json::json;
 
+use super::approval;
 use super::audit::{self, Entry};
-use super::blocks::{self, Block};
-use super::tenants;
+use super::blocks;
+use crate::app::App;
+use crate::catalog::{Catalog, Relation};
 use crate::db::schema::legal_holds::{self, dsl};
-use crate::db::{locks, query};
+use crate::db::{self, locks, query};
 use crate::plan::Plan;
+use crate::sql;
 
-#[derive(Clone)]
 pub enum Target {
     Block { table: String, key: String },
     Tenant(String),
@@ -38,6 +40,8 @@ pub struct Added {
     pub hold: Hold,
     /// The tenant's blocks that a purge destroyed while the hold waited for its turn.
     pub too_late_for: u64,
+    /// Nothing says which table has the tenants, so the id was taken as given.
+    pub is_unchecked: bool,
 }
 
 impl Hold {
@@ -49,27 +53,45 @@ impl Hold {
     }
 }
 
-/// The audit entry of the latest purge to have committed.
-pub fn purges_so_far(conn: &mut PgConnection) -> Result<i64> {
+/// Who adds or lifts a hold on what, and why.
+pub struct Order {
+    pub target: Target,
+    pub actor: String,
+    pub reason: String,
+}
+
+pub async fn add(app: &App, order: Order) -> Result<Added> {
+    // Asked before the lock is awaited, to tell which purges ran meanwhile.
+    let (purges_before, shared): (i64, App) = (app.db.transaction(latest_purge).await?, app.clone());
+    app.exclusively(move |conn| {
+        blocks::draft_plan(conn, &shared).and_then(|plan| insert(conn, plan.as_ref(), &order, purges_before))
+    })
+    .await
+}
+
+/// Lifts the one hold on the target; of several, the one with that `id`.
+pub async fn lift(app: &App, order: Order, id: Option<i64>) -> Result<Hold> {
+    let shared: App = app.clone();
+    app.exclusively(move |conn| blocks::draft_plan(conn, &shared).and_then(|plan| end(conn, plan.as_ref(), &order, id)))
+        .await
+}
+
+/// The audit entry of the latest purge to have committed, or 0.
+fn latest_purge(conn: &mut PgConnection) -> Result<i64> {
     query("SELECT coalesce(max(id), 0) FROM offboard.audit_log WHERE action = 'blocks.purged'").value(conn)
 }
 
-/// `purges_before` is what `purges_so_far` gave before the lock was awaited.
-pub fn add(
-    conn: &mut PgConnection,
-    plan: Option<&Plan>,
-    target: &Target,
-    actor: &str,
-    reason: &str,
-    purges_before: i64,
-) -> Result<Added> {
+fn insert(conn: &mut PgConnection, plan: Option<&Plan>, order: &Order, purges_before: i64) -> Result<Added> {
+    let Order { target, actor, reason }: &Order = order;
+    let mut is_unchecked: bool = false;
     let insert = diesel::insert_into(legal_holds::table);
     let why = (dsl::reason.eq(reason), dsl::added_by.eq(actor));
     let hold: Hold = match target {
         Target::Block { table, key } => {
-            let block: Block = blocks::find(conn, plan, table, key)?.with_context(|| {
-                format!("there is no block `{table} {key}`, so nothing is held: if there was one, it has been purged or restored, and the hold came too late")
-            })?;
+            let Some(block) = blocks::find(conn, plan, table, key)? else {
+                blocks::require_table(conn, plan, table).context("nothing is held")?;
+                bail!(no_such_block(table, key, latest_purge(conn)? > 0));
+            };
             let what = (
                 dsl::block_id.eq(block.id),
                 dsl::object_table.eq(block.object_table),
@@ -78,7 +100,9 @@ pub fn add(
             insert.values((what, why)).returning(Hold::as_returning()).get_result(conn)?
         }
         Target::Tenant(id) => {
-            let key: String = tenant_key(conn, plan, id)?;
+            let key: Option<String> = tenant_key(conn, plan, id)?;
+            is_unchecked = key.is_none();
+            let key: String = key.unwrap_or_else(|| id.clone());
             insert.values((dsl::tenant_id.eq(key), why)).returning(Hold::as_returning()).get_result(conn)?
         }
     };
@@ -90,25 +114,28 @@ pub fn add(
             .int(purges_before)
             .value(conn)?;
     record(conn, "hold.added", &hold, actor, reason)?;
-    Ok(Added { hold, too_late_for })
+    Ok(Added { hold, too_late_for, is_unchecked })
 }
 
-/// Lifts the one hold on `target`; of several, the one with that `id`.
-pub fn lift(
-    conn: &mut PgConnection,
-    plan: Option<&Plan>,
-    target: &Target,
-    id: Option<i64>,
-    actor: &str,
-    reason: &str,
-) -> Result<Hold> {
+fn no_such_block(table: &str, key: &str, any_purged: bool) -> String {
+    let late: &str = if any_purged { ". If it was a block and has been purged, the hold came too late" } else { "" };
+    format!(
+        "there is no block `{table} {key}`, so nothing is held. For a row inside a block, find that block with \
+         `offboard blocks list --match {table}.COLUMN=VALUE`; for a live or restored row, hold its tenant with --tenant{late}"
+    )
+}
+
+fn end(conn: &mut PgConnection, plan: Option<&Plan>, order: &Order, id: Option<i64>) -> Result<Hold> {
+    let Order { target, actor, reason }: &Order = order;
     let subjects: Vec<String> = match target {
         Target::Block { table, key } => {
             let key: String = blocks::find(conn, plan, table, key)?.map_or(key.clone(), |block| block.object_key);
             blocks::names_of(plan, table).iter().map(|table| format!("block {table} {key}")).collect()
         }
         // The hold may have outlived its tenant.
-        Target::Tenant(id) => vec![format!("tenant {}", tenant_key(conn, plan, id).unwrap_or(id.clone()))],
+        Target::Tenant(id) => {
+            vec![format!("tenant {}", tenant_key(conn, plan, id).ok().flatten().unwrap_or(id.clone()))]
+        }
     };
     let on_it = in_force(conn)?
         .into_iter()
@@ -129,9 +156,29 @@ pub fn in_force(conn: &mut PgConnection) -> Result<Vec<Hold>> {
     Ok(legal_holds::table.filter(dsl::lifted_at.is_null()).order(dsl::id).select(Hold::as_select()).load(conn)?)
 }
 
-fn tenant_key(conn: &mut PgConnection, plan: Option<&Plan>, id: &str) -> Result<String> {
-    let plan: &Plan = plan.context("the policy does not name a usable tenant table; `offboard check` says why")?;
-    Ok(tenants::require(conn, plan, id)?.key().to_owned())
+/// The id as the tenant table spells it. That takes no more of the policy than the table's name, which the database
+/// remembers too. `None` if neither has it.
+fn tenant_key(conn: &mut PgConnection, plan: Option<&Plan>, id: &str) -> Result<Option<String>> {
+    let table: Option<Relation> = match (plan, approval::tenant_table(conn)?) {
+        (Some(plan), _) => Some(plan.tenant_table().relation.clone()),
+        (None, Some(name)) => Catalog::load(conn)?.relation(&name).cloned(),
+        (None, None) => None,
+    };
+    let Some(table) = table else { return Ok(None) };
+    let Some(&[key]) = table.key().as_deref() else { return Ok(None) };
+    let (column, value): (String, String) = (sql::ident(&key.name), format!("$1::{}", key.base_type));
+    let select: String = format!(
+        "SELECT coalesce((SELECT {column}::text FROM {} WHERE {column} = {value} LIMIT 1), \
+                         (SELECT tenant_id FROM offboard.departed_tenants WHERE tenant_id = {value}::text))",
+        table.sql()
+    );
+    let found: Option<String> = match conn.transaction(|conn| query(select).text(id).value(conn)) {
+        Err(error) if db::sqlstate(&error).is_some_and(|code| code.starts_with("22")) => None,
+        found => found?,
+    };
+    found
+        .map(Some)
+        .with_context(|| format!("no tenant has the id {id:?}; give the value of {}.{}", table.name, key.name))
 }
 
 fn record(conn: &mut PgConnection, action: &str, hold: &Hold, actor: &str, reason: &str) -> Result<()> {

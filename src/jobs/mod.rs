@@ -22,6 +22,7 @@ pub mod receipt;
 pub mod replicas;
 pub mod requests;
 pub mod split;
+pub mod stopped;
 pub mod tenants;
 pub mod verify;
 pub mod views;

@@ -10,7 +10,7 @@ use super::model::{Link, Rule, Table, TableId, key_text};
 use super::stored::Stored;
 use super::tenancy::Tenants;
 use super::work::{copied, copy_of};
-use super::{Plan, graph, wipe};
+use super::{FileSource, Plan, graph, wipe};
 use crate::catalog::Column;
 use crate::policy::Role;
 use crate::sql;
@@ -179,6 +179,22 @@ impl<'a> Restore<'a> {
         let set: String = format!("{} = {}::{}", sql::ident(&column.name), sql::literal(self.to), column.base_type);
         let is_new: String = sql::not(&self.plan.is_one_of(&table.column(&column.name), column, Tenants::Scope));
         Some(format!("UPDATE {} SET {set} WHERE {} AND {is_unclaimed} AND {is_new}", table.scan(), has_key(table)?))
+    }
+
+    /// Selects the store and the key, as a pair, of each file that the row whose key is `$5` names.
+    pub fn files_of(&self, table: &Table) -> Option<String> {
+        let is_row: String = has_key(table)?;
+        let selects: String = (self.plan.file_sources().iter().filter(|source| source.table.id == table.id))
+            .map(|FileSource { store, key, rule, .. }| {
+                let condition: String = sql::all([is_row.clone(), rule.condition.clone(), format!("{key} <> ''")]);
+                format!(
+                    "SELECT json_build_array({}, {key}) FROM {} WHERE {condition}",
+                    sql::literal(store),
+                    table.scan()
+                )
+            })
+            .join(" UNION ALL ");
+        (!selects.is_empty()).then_some(selects)
     }
 
     /// Selects whether the row whose key is `$5` is the tenant's in `$1`; no row if there is none.

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::Plan;
-use super::model::Table;
+use super::model::{Table, key_text};
 use super::shape::{Shape, ShapeColumn, ShapeReference};
 use crate::catalog::Column;
 use crate::sql;
@@ -65,19 +65,34 @@ impl<'a> Stored<'a> {
     }
 }
 
+impl Table {
+    /// Selects the blocks, stored under the names `$1`, whose object is still a row with the text `$2` in `column`.
+    pub fn select_blocks_by_value(&self, column: &str) -> String {
+        format!(
+            "SELECT ob_b.id FROM offboard.blocks ob_b WHERE ob_b.object_table = ANY ($1) AND ob_b.object_key IN \
+             (SELECT {} COLLATE \"C\" FROM {} WHERE lower({}::text COLLATE \"default\") = lower($2))",
+            key_text(&self.key, self.columns()),
+            self.scan(),
+            self.column(column),
+        )
+    }
+}
+
 impl Plan {
     /// Selects the key and the signature, as text, of each person whose key is in the JSON list of lists `$1`.
+    /// `None` if the policy cannot say what their signature is.
     pub fn select_signatures(&self, reference: &ShapeReference) -> Option<String> {
-        let people: &Table = self.table(&reference.table)?;
+        let people: &Table = self.table(&reference.table).filter(|people| !people.rules.is_empty())?;
         let named: Option<Vec<&Column>> = reference.targets.iter().map(|name| people.relation.column(name)).collect();
         // A renamed target is most likely the key.
         let targets: Vec<&Column> =
             named.or_else(|| (people.key.len() == reference.targets.len()).then(|| people.key.iter().collect()))?;
-        let signature = people
+        let signature: Vec<&Column> = people
             .rules
             .iter()
             .flat_map(|rule| &rule.spec.signature)
-            .filter_map(|name| people.relation.column(name.get_ref()));
+            .map(|name| people.relation.column(name.get_ref()))
+            .collect::<Option<_>>()?;
         let shown = targets.iter().copied().chain(signature).map(|column| &column.name).unique();
         let is_named = targets
             .iter()

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::Policy;
+use super::{DEFAULT_STORE, Policy};
 use crate::duration::Retention;
 
 /// What a policy means for destruction, as the database remembers it. Layout, comments, hooks and
@@ -38,6 +39,11 @@ impl Accepted {
         let mut tenant: Map<String, Value> = set_keys(&policy.tenant);
         tenant.remove("row");
         Accepted { tenant, tables }
+    }
+
+    pub fn tenant_table(&self) -> Option<&str> {
+        let is_tenant = |rule: &Map<String, Value>| rule.get("role").is_some_and(|role| role == "tenant");
+        self.tables.iter().find(|(_, table)| table.rules.iter().any(is_tenant)).map(|(name, _)| name.as_str())
     }
 
     /// What `edited` changes, beyond rules for new tables and a longer `retain`.
@@ -83,10 +89,35 @@ fn changed_keys<'a>(
             (!old.zip(new).is_some_and(|(old, new)| new.is_at_least(old))).then(|| "`retain` is shorter".to_owned())
         }
         (old, new) => {
-            let [old, new]: [String; 2] = [old, new].map(|value| value.map_or("unset".to_owned(), Value::to_string));
+            let [old, new]: [String; 2] = [old, new].map(|value| value.map_or("unset".to_owned(), in_words));
             Some(format!("`{key}` was {old} and is {new}"))
         }
     })
+}
+
+/// A stored value, close to how the policy spells it.
+fn in_words(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Array(items) => items.iter().map(in_words).join(", "),
+        Value::Object(keys) => {
+            if let (Some(column), Some(value)) = (keys.get("column"), keys.get("value")) {
+                return format!("{} = {}", in_words(column), in_words(value));
+            }
+            let is_implied = |key: &str, value: &Value| {
+                value.is_null() || *value == false || (key == "store" && *value == DEFAULT_STORE)
+            };
+            let parts = keys.iter().filter(|(key, value)| !is_implied(key, value));
+            parts
+                .map(
+                    |(key, value)| {
+                        if value.is_object() { in_words(value) } else { format!("{key} {}", in_words(value)) }
+                    },
+                )
+                .join(" ")
+        }
+        other => other.to_string(),
+    }
 }
 
 #[cfg(test)]
@@ -110,9 +141,13 @@ mod tests {
     #[test]
     fn anything_else_is_named() {
         assert_eq!(edits(&CLINIC.replace("5 years", "4 years")), ["pets: `retain` is shorter"]);
+        assert_eq!(edits(&CLINIC.replace("owner = \"owner_id\"", "")), ["pets: `owner` was owner_id and is unset"]);
         assert_eq!(
-            edits(&CLINIC.replace("owner = \"owner_id\"", "")),
-            ["pets: `owner` was [\"owner_id\"] and is unset"]
+            edits(&CLINIC.replace("[\"pdf_key\"]", "[{ prefix = 'id', store = 'old' }]").replace("now()", "NULL")),
+            [
+                "clinics: `set` was closed_at = now() and is closed_at = NULL",
+                "invoices: `files` was column pdf_key and is store old prefix id"
+            ]
         );
     }
 }

@@ -7,6 +7,7 @@ mod cloud;
 mod copy;
 pub mod key;
 mod local;
+mod no_file;
 
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};

@@ -224,3 +224,104 @@ fn verify_counts_blocked_rows_by_their_own_table_as_the_receipt_does() {
         assert_eq!(counts["blocked"], blocked.map(|part| part["count"].as_u64().unwrap()).sum::<u64>(), "{table}");
     }
 }
+
+#[test]
+fn a_restore_after_which_no_row_would_name_a_file_is_refused() {
+    let built = r#"files = [{ key = "'clinics/' || clinic_id || '/invoices/' || id || '.pdf'" }]"#;
+    let (plain, pdf) = (r#"files = ["pdf_key"]"#, key(NORTH, "invoices/1.pdf"));
+    let secret = format!("{plain}\nsecret = ['pdf_key']");
+    for (files, flags) in [(built, &[][..]), (&secret, &[]), (plain, &["--set", "pdf_key=other"])] {
+        let w = World::clinic();
+        w.edit_policy(plain, files);
+        w.split(NORTH);
+        let before = w.snapshot();
+        restore(&w, "invoices", "1", SOUTH, flags).exits(1).says("no row would name 1 file").never_says(&pdf);
+        w.snapshot().assert_same(&before);
+        w.cleanup();
+        assert!(w.vault_files().contains(&pdf));
+
+        if files == built {
+            restore(&w, "invoices", "1", SOUTH, &["--allow-unnamed-files"]).ok().says("No row names 1 file");
+        } else {
+            restore(&w, "invoices", "1", SOUTH, &["--set", &format!("pdf_key={pdf}")]).ok();
+            w.cleanup();
+        }
+        assert!(w.files().contains(&pdf));
+    }
+}
+
+#[test]
+fn a_visible_object_does_not_change_hands_at_the_cost_of_its_file() {
+    let w = World::clinic();
+    w.edit_policy(r#"owner = "owner_id""#, "");
+    w.edit_policy(r#"["photo_key"]"#, r#"[{ key = "'clinics/' || clinic_id || '/pets/' || id || '.jpg'" }]"#);
+    w.split(NORTH);
+    restore(&w, "pets", "5", SOUTH, &[]).exits(1).says("no row would name 1 file");
+}
+
+#[test]
+fn a_file_whose_key_is_secret_is_shown_and_exported_without_it() {
+    let w = World::clinic();
+    w.edit_policy(r#"files = ["photo_key"]"#, "files = ['photo_key']\nsecret = ['photo_key']");
+    w.split(NORTH);
+    for format in [&[][..], &["--json"]] {
+        let shown = w.run(&[&["blocks", "show", "pets", "3", "--reason", "case 1"], format].concat());
+        shown.ok().never_says("3.jpg").says("withheld-key-1").says("31.pdf");
+    }
+    w.run(&["blocks", "export", "pets", "3", "--to", "case.zip", "--reason", "case 1"]).ok().says("2 files");
+    let zip = zip::ZipArchive::new(File::open(w.path("case.zip")).unwrap()).unwrap();
+    assert!(zip.index_for_name("files/default/withheld-key-1").is_some());
+}
+
+#[test]
+fn a_block_is_found_by_its_object_even_if_that_stayed_visible() {
+    let w = after_north_left();
+    assert_eq!(w.ids("pets WHERE id = 5"), [5]);
+    assert_eq!(listed(&w, &["--match", "name=pet 5"]), ["pets 5"]);
+    assert_eq!(listed(&w, &["--match", "pets.name=Pet 5", "--match", "body=Report 51"]), ["pets 5"]);
+    assert_eq!(listed(&w, &["--match", "name=Pet 6"]), [""; 0]);
+    w.run(&["blocks", "list", "--table", "invoice"]).exits(1).says("did you mean `invoices`?");
+}
+
+#[test]
+fn a_block_s_export_fails_while_the_store_with_an_uncopied_file_is_down() {
+    let w = World::clinic();
+    std::fs::create_dir(w.path("vault")).unwrap();
+    w.configure("vault.store = 'vault'\nstores.vault.url = 'file:vault'");
+    std::fs::rename(w.store(), w.path("unmounted")).unwrap();
+    w.split_until_stuck(NORTH, "cannot open the folder");
+    let export = || w.run(&["blocks", "export", "pets", "3", "--to", "case.zip", "--reason", "case 1"]);
+    export().exits(1).says("cannot use store `default`");
+    std::fs::create_dir(w.store()).unwrap();
+    export().exits(1).says("mount it");
+    std::fs::rename(w.path("unmounted"), w.store()).unwrap();
+    export().ok().says("2 files");
+}
+
+#[test]
+fn signers_that_an_unreadable_policy_hides_are_said_to_be_left_out() {
+    let w = after_north_left();
+    for mistake in ["signature = = ", "signatur = "] {
+        w.set_policy(&crate::support::clinic::POLICY.replace("signature = ", mistake));
+        let shown = w.run(&["blocks", "show", "pets", "3", "--reason", "case 1", "--json"]).exits(1);
+        assert_eq!(shown.says("signers in users").says("Report 31").json()["signers_left_out"], json!(["users"]));
+    }
+    w.run(&["blocks", "export", "pets", "3", "--to", "case.zip", "--reason", "case 1"])
+        .exits(1)
+        .says("signers in users");
+    assert!(w.path("case.zip").exists());
+}
+
+#[test]
+fn a_restore_suggests_set_only_against_a_refused_value() {
+    let w = after_north_left();
+    w.sql("ALTER TABLE pets ADD CONSTRAINT not_three CHECK (id <> 3)");
+    restore(&w, "pets", "3", SOUTH, &[]).exits(1).says("\"not_three\"; --set TABLE.COLUMN=VALUE");
+    let (role, url) = w.create_role("no_insert");
+    w.sql(&format!(
+        "GRANT SELECT, UPDATE, DELETE ON ALL TABLES IN SCHEMA public TO {role};
+         GRANT ALL ON SCHEMA offboard TO {role}; GRANT ALL ON ALL TABLES IN SCHEMA offboard TO {role}"
+    ));
+    w.configure(&format!("database.url = '{url}'"));
+    restore(&w, "pets", "4", SOUTH, &[]).exits(1).says("permission denied").never_says("--set");
+}

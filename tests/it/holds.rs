@@ -136,3 +136,32 @@ fn the_audit_log_says_who_did_what_and_cannot_be_changed() {
         assert!(w.try_sql(change).unwrap_err().contains("append-only"));
     }
 }
+
+#[test]
+fn a_hold_on_what_is_no_block_says_where_to_look_and_is_late_only_after_a_purge() {
+    let w = World::clinic();
+    w.split(NORTH);
+    for row in [["reports", "31"], ["invoices", "2"]] {
+        hold(&w, "add", &row).exits(1).says("blocks list --match").says("--tenant").never_says("too late");
+    }
+    w.cleanup();
+    hold(&w, "add", &["pets", "7"]).exits(1).says("too late");
+    hold(&w, "add", &["invoice", "1"]).exits(1).says("did you mean `invoices`?").never_says("too late");
+}
+
+#[test]
+fn a_tenant_can_be_held_while_the_policy_cannot_be_read() {
+    let w = World::clinic();
+    let policy = w.read("policy.toml");
+    w.set_policy("oops =");
+    hold(&w, "add", &["--tenant", SOUTH.0]).ok().says("not checked");
+    hold(&w, "lift", &["--tenant", SOUTH.0]).ok();
+
+    w.set_policy(&policy);
+    w.split(NORTH);
+    w.set_policy("oops =");
+    for tenant in [NORTH, SOUTH] {
+        hold(&w, "add", &["--tenant", &tenant.0.replace('-', "")]).ok().says(tenant.0).never_says("not checked");
+    }
+    hold(&w, "add", &["--tenant", "nobody"]).exits(1).says("no tenant");
+}

@@ -5,13 +5,14 @@ use chrono::NaiveDate;
 use diesel::PgConnection;
 use itertools::Itertools;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use super::{Block, COLUMNS, names_of, shapes};
+use super::{Block, COLUMNS, names_of, require_table, shapes, with_draft};
+use crate::app::App;
 use crate::db::query;
 use crate::jobs::audit::{self, Entry};
 use crate::jobs::tenants;
-use crate::plan::{Plan, Stored};
+use crate::plan::{Plan, Stored, Table};
 use crate::spelling;
 
 pub struct Filter {
@@ -19,7 +20,7 @@ pub struct Filter {
     pub table: Option<String>,
     pub expires_from: Option<NaiveDate>,
     pub expires_before: Option<NaiveDate>,
-    /// `column` or `table.column`, and a value. Each must match some row of the block, in any letter case.
+    /// `column` or `table.column`, and a value. Each must match some row of the block, or its object, in any letter case.
     pub matches: Vec<(String, String)>,
     pub limit: u32,
 }
@@ -32,7 +33,14 @@ pub struct Listing {
 }
 
 /// The soonest to expire first.
-pub fn list(conn: &mut PgConnection, plan: Option<&Plan>, filter: &Filter, actor: &str) -> Result<Listing> {
+pub async fn list(app: &App, filter: Filter, actor: String) -> Result<Listing> {
+    with_draft(app, move |conn, plan| search(conn, plan, &filter, &actor)).await
+}
+
+fn search(conn: &mut PgConnection, plan: Option<&Plan>, filter: &Filter, actor: &str) -> Result<Listing> {
+    if let Some(table) = &filter.table {
+        require_table(conn, plan, table)?;
+    }
     let tenant: Option<String> = match (plan, &filter.tenant) {
         (Some(plan), Some(id)) => Some(tenants::require(conn, plan, id)?.key().to_owned()),
         (_, id) => id.clone(),
@@ -41,7 +49,7 @@ pub fn list(conn: &mut PgConnection, plan: Option<&Plan>, filter: &Filter, actor
     let wanted: Vec<Value> = filter
         .matches
         .iter()
-        .map(|(column, value)| Ok(json!({ "value": value, "places": places(&stored, column)? })))
+        .map(|(column, value)| wanted(conn, plan, &stored, column, value))
         .collect::<Result<_>>()?;
     let run = |select: &str, end: &str| {
         query(format!("SELECT {select} FROM offboard.blocks b WHERE {} {end}", include_str!("matches.sql")))
@@ -65,28 +73,42 @@ pub fn list(conn: &mut PgConnection, plan: Option<&Plan>, filter: &Filter, actor
     Ok(Listing { total, blocks })
 }
 
-/// Where `wanted` is in each shape that has it, under its name then or now.
-fn places(stored: &[Stored], wanted: &str) -> Result<serde_json::Map<String, Value>> {
+/// An entry of `matches.sql`'s list. A column goes by its name then or now.
+fn wanted(conn: &mut PgConnection, plan: Option<&Plan>, stored: &[Stored], column: &str, value: &str) -> Result<Value> {
+    let is_meant = |table: &str, name: &str| column == name || column == format!("{table}.{name}");
     let mut known: Vec<&str> = Vec::new();
-    let mut places: serde_json::Map<String, Value> = serde_json::Map::new();
+    let mut places: Map<String, Value> = Map::new();
     for stored in stored {
         for (at, (then, now)) in
             stored.shape.columns.iter().zip(&stored.columns).enumerate().filter(|(_, (then, _))| !then.secret)
         {
             for name in [Some(&then.name), now.map(|now| &now.name)].into_iter().flatten() {
                 known.push(name);
-                if [name.clone(), format!("{}.{name}", stored.name), format!("{}.{name}", stored.table_name())]
-                    .iter()
-                    .any(|spelling| spelling == wanted)
-                {
+                if is_meant(&stored.name, name) || is_meant(stored.table_name(), name) {
                     places.insert(stored.id.to_string(), json!(at + 1));
                 }
             }
         }
     }
-    if places.is_empty() && !stored.is_empty() {
-        let all: String = format!("they have {}", known.iter().unique().join(", "));
-        bail!("no blocked row has a column `{wanted}`; {}", spelling::suggest(wanted, known, &all));
+    // An object that a neighbour's record holds is still in its table, while its own history is blocked.
+    let heads: Vec<String> =
+        query("SELECT DISTINCT object_table FROM offboard.blocks WHERE NOT needed").column(conn)?;
+    let mut by_object: Vec<Vec<i64>> = Vec::new();
+    for table in heads.iter().filter_map(|name| plan?.table(name)).filter(|table| !table.key.is_empty()) {
+        for name in table.relation.columns.iter().map(|column| &column.name).filter(|name| !is_secret(table, name)) {
+            known.push(name);
+            if table.names.iter().any(|table| is_meant(table, name)) {
+                by_object.push(query(table.select_blocks_by_value(name)).texts(&table.names).text(value).column(conn)?);
+            }
+        }
     }
-    Ok(places)
+    if places.is_empty() && by_object.is_empty() && !stored.is_empty() {
+        let all: String = format!("they have {}", known.iter().unique().join(", "));
+        bail!("no blocked row has a column `{column}`; {}", spelling::suggest(column, known, &all));
+    }
+    Ok(json!({ "value": value, "places": places, "blocks": by_object.concat() }))
+}
+
+fn is_secret(table: &Table, column: &str) -> bool {
+    table.rules.iter().flat_map(|rule| &rule.spec.secret).any(|name| name.get_ref() == column)
 }

@@ -1,11 +1,14 @@
 //! The operator's access to blocked data. Every read and restore is in the audit log.
 
+pub mod adjustments;
 pub mod census;
 pub mod list;
 pub mod read;
 pub mod restore;
+mod secret_keys;
+mod unnamed;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail, ensure};
 use chrono::{DateTime, Utc};
 use diesel::PgConnection;
 use serde::{Deserialize, Serialize};
@@ -15,7 +18,7 @@ use crate::catalog::Catalog;
 use crate::db::query;
 use crate::plan::{self, Plan, Shape, Stored};
 use crate::policy::Policy;
-use crate::text_file;
+use crate::{spelling, text_file};
 
 const COLUMNS: &str = "id, object_table, object_key, tenants, size AS rows, needed, blocked_at, expires_at, \
                        id IN (SELECT id FROM offboard.held_blocks) AS is_held";
@@ -42,11 +45,43 @@ impl Block {
     }
 }
 
+/// Who asks for which block, and why.
+pub struct Access {
+    pub table: String,
+    pub key: String,
+    pub actor: String,
+    pub reason: String,
+}
+
 /// As much of the plan as there is. A court's request cannot wait for the policy to be mended.
 pub fn draft_plan(conn: &mut PgConnection, app: &App) -> Result<Option<Plan>> {
     let policy: Option<Policy> = text_file::read(&app.settings.policy).ok().and_then(|source| Policy::read(&source).0);
     let catalog: Catalog = Catalog::load(conn)?;
     Ok(policy.and_then(|policy| plan::draft(&policy, &catalog).0))
+}
+
+/// Runs `work` in a transaction, with the draft plan.
+async fn with_draft<T: Send + 'static>(
+    app: &App,
+    work: impl FnOnce(&mut PgConnection, Option<&Plan>) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let shared: App = app.clone();
+    app.db.transaction(move |conn| draft_plan(conn, &shared).and_then(|plan| work(conn, plan.as_ref()))).await
+}
+
+/// Refuses a name that is no table today, and that no table with blocked rows ever had.
+pub fn require_table(conn: &mut PgConnection, plan: Option<&Plan>, table: &str) -> Result<()> {
+    let stored: Vec<String> =
+        query("SELECT table_name FROM offboard.shapes UNION SELECT table_name FROM offboard.table_names")
+            .column(conn)?;
+    let today = plan.iter().flat_map(|plan| &plan.tables).flat_map(|table| &table.names);
+    let known: Vec<&str> = today.chain(&stored).map(String::as_str).collect();
+    ensure!(
+        known.contains(&table) || known.is_empty(),
+        "there is no table `{table}`; {}",
+        spelling::suggest(table, known, "`offboard blocks list` shows each block's table")
+    );
+    Ok(())
 }
 
 /// The names under which `table` may have blocks: today's and former ones.
@@ -64,9 +99,13 @@ pub fn find(conn: &mut PgConnection, plan: Option<&Plan>, table: &str, key: &str
 }
 
 pub fn get(conn: &mut PgConnection, plan: Option<&Plan>, table: &str, key: &str) -> Result<Block> {
-    find(conn, plan, table, key)?.with_context(|| {
-        format!("there is no block `{table} {key}`: it never was, or has been purged or restored; `offboard blocks list` shows those that are")
-    })
+    if let Some(block) = find(conn, plan, table, key)? {
+        return Ok(block);
+    }
+    require_table(conn, plan, table)?;
+    bail!(
+        "there is no block `{table} {key}`: it never was, or has been purged or restored; `offboard blocks list` shows those that are"
+    )
 }
 
 /// The blocks that `block` needs, at any depth. Without `other_objects`, only those kept for that purpose.

@@ -1,7 +1,8 @@
 //! Reads one block: its rows, the rows that they need, their signers and their files.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io::Write;
+use std::path::PathBuf;
 
 use anyhow::Result;
 use diesel::PgConnection;
@@ -9,13 +10,15 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Block, get, ids, needed_by, shapes};
+use super::secret_keys::{self, ShownFile};
+use super::{Access, Block, get, ids, needed_by, shapes, with_draft};
+use crate::app::App;
 use crate::db::query;
 use crate::jobs::audit::{self, Entry};
-use crate::jobs::export::{Archive, Exported};
-use crate::jobs::outbox::{self, BlockedFile};
+use crate::jobs::export::{self, Archive, Exported};
+use crate::jobs::outbox;
 use crate::plan::{Plan, ShapeReference, Stored};
-use crate::stores::{Stores, key};
+use crate::stores::Stores;
 
 /// A row's columns by name. Each value is its text form, as PostgreSQL printed it.
 pub type Row = Map<String, Value>;
@@ -28,7 +31,9 @@ pub struct Contents {
     pub tables: BTreeMap<String, Vec<Row>>,
     /// By table: the key and the signature of each person whom the rows name as a signer.
     pub signers: BTreeMap<String, Vec<Row>>,
-    pub files: Vec<BlockedFile>,
+    /// The tables whose signers may be absent or incomplete, since the policy cannot say what their signature is.
+    pub signers_left_out: BTreeSet<String>,
+    pub files: Vec<ShownFile>,
 }
 
 #[derive(Deserialize)]
@@ -37,16 +42,35 @@ struct VaultRow {
     fields: Vec<Option<String>>,
 }
 
-pub struct Access<'a> {
-    pub table: &'a str,
-    pub key: &'a str,
-    pub actor: &'a str,
-    pub reason: &'a str,
+pub async fn show(app: &App, access: Access) -> Result<Contents> {
+    logged(app, access, "block.shown").await
+}
+
+/// Writes the block to `path` as a zip, laid out as a tenant's export is.
+pub async fn export(app: &App, access: Access, path: PathBuf) -> Result<(Contents, Exported)> {
+    let (contents, stores): (Contents, Stores) = (logged(app, access, "block.exported").await?, app.stores.clone());
+    tokio::task::spawn_blocking(move || {
+        let exported: Exported = export::to_file(&path, |out| contents.write(&stores, out))?;
+        Ok((contents, exported))
+    })
+    .await?
+}
+
+async fn logged(app: &App, access: Access, action: &'static str) -> Result<Contents> {
+    // A misspelt key in the policy may be the one that lists the signature.
+    let is_sound: bool = app.policy().is_ok();
+    with_draft(app, move |conn, plan| read(conn, plan, is_sound, &access, action)).await
 }
 
 /// Logs the read as `action` in the same transaction, so that nothing is shown unless that commits.
-pub fn read(conn: &mut PgConnection, plan: Option<&Plan>, access: &Access, action: &str) -> Result<Contents> {
-    let block: Block = get(conn, plan, access.table, access.key)?;
+fn read(
+    conn: &mut PgConnection,
+    plan: Option<&Plan>,
+    is_sound: bool,
+    access: &Access,
+    action: &str,
+) -> Result<Contents> {
+    let block: Block = get(conn, plan, &access.table, &access.key)?;
     let needs: Vec<Block> = needed_by(conn, &block, false)?;
     let all: Vec<i64> = [vec![block.id], ids(&needs)].concat();
     let rows: Vec<VaultRow> =
@@ -55,7 +79,9 @@ pub fn read(conn: &mut PgConnection, plan: Option<&Plan>, access: &Access, actio
             .rows(conn)?;
 
     let (mut tables, mut signers): (BTreeMap<String, Vec<Row>>, BTreeMap<String, Vec<Row>>) = Default::default();
-    for stored in shapes(conn, plan, Some(&all))? {
+    let mut signers_left_out: BTreeSet<String> = BTreeSet::new();
+    let shapes: Vec<Stored> = shapes(conn, plan, Some(&all))?;
+    for stored in &shapes {
         let rows: Vec<&VaultRow> = rows.iter().filter(|row| row.shape_id == stored.id).collect();
         let named = |row: &&VaultRow| {
             let fields = stored.shape.columns.iter().zip(&row.fields).filter(|(column, _)| !column.secret);
@@ -63,44 +89,48 @@ pub fn read(conn: &mut PgConnection, plan: Option<&Plan>, access: &Access, actio
         };
         tables.entry(stored.name.clone()).or_default().extend(rows.iter().map(named));
         for reference in stored.shape.references.iter().filter(|reference| reference.signs) {
+            let select: Option<String> = plan.and_then(|plan| plan.select_signatures(reference));
+            if select.is_none() || !is_sound {
+                signers_left_out.insert(reference.table.clone());
+            }
+            let Some(select) = select else { continue };
             let people: &mut Vec<Row> = signers.entry(reference.table.clone()).or_default();
-            let found: Vec<Row> = signatures(conn, plan, &stored, reference, &rows)?;
+            let found: Vec<Row> = signatures(conn, &select, stored, reference, &rows)?;
             people.extend(found.into_iter().filter(|person| !people.contains(person)).collect::<Vec<Row>>());
         }
     }
-    let files: Vec<BlockedFile> = outbox::blocked_files(conn, &all)?;
+    let values: HashSet<&str> = rows.iter().flat_map(|row| row.fields.iter().flatten()).map(String::as_str).collect();
+    let files: Vec<ShownFile> = secret_keys::withhold(outbox::blocked_files(conn, &all)?, plan, &shapes, &values);
     let detail: Value = json!({ "rows": rows.len(), "files": files.len() });
     audit::record(
         conn,
         Entry {
-            actor: access.actor,
+            actor: &access.actor,
             action,
             subject: &block.subject(),
-            reason: Some(access.reason),
+            reason: Some(&access.reason),
             detail: Some(detail),
         },
     )?;
-    Ok(Contents { block, needs, tables, signers, files })
+    Ok(Contents { block, needs, tables, signers, signers_left_out, files })
 }
 
 /// A signer's name is not in the vault: it stays in their tombstone for as long as a block names them.
 fn signatures(
     conn: &mut PgConnection,
-    plan: Option<&Plan>,
+    select: &str,
     stored: &Stored,
     reference: &ShapeReference,
     rows: &[&VaultRow],
 ) -> Result<Vec<Row>> {
-    let Some(sql) = plan.and_then(|plan| plan.select_signatures(reference)) else { return Ok(Vec::new()) };
     let places: Vec<usize> = reference.columns.iter().filter_map(|name| stored.position(name)).collect();
     let keys: Vec<Vec<&Option<String>>> =
         rows.iter().map(|row| places.iter().map(|at| &row.fields[at - 1]).collect()).unique().collect();
-    query(sql).json(json!(keys)).rows(conn)
+    query(select).json(json!(keys)).rows(conn)
 }
 
 impl Contents {
-    /// Writes it as a zip, laid out as a tenant's export is.
-    pub fn export(&self, stores: &Stores, out: impl Write) -> Result<Exported> {
+    fn write(&self, stores: &Stores, out: impl Write) -> Result<Exported> {
         let mut archive: Archive<_> = Archive::new(out)?;
         for (name, rows) in &self.tables {
             archive.add_table(name, json!([]), |write| {
@@ -108,15 +138,17 @@ impl Contents {
             })?;
         }
         let mut added: HashSet<(&str, &str)> = HashSet::new();
-        for file in self.files.iter().filter(|file| added.insert((&file.store, &file.key))) {
-            match if key::check(&file.key).is_ok() { file.open(stores)? } else { None } {
-                Some(download) => archive.add_file(&file.store, &file.key, download)?,
-                None => {
-                    archive.leave_out_file(&file.store, &file.key, "there was no such file when its row was blocked")?
-                }
+        for ShownFile { key, file } in
+            self.files.iter().filter(|shown| added.insert((&shown.file.store, &shown.file.key)))
+        {
+            match file.open(stores)? {
+                Ok(download) => archive.add_file(&file.store, key, download)?,
+                Err(why) => archive.leave_out_file(&file.store, key, &why)?,
             }
         }
-        let Value::Object(about) = json!({ "block": self.block, "needs": self.needs, "signers": self.signers }) else {
+        let Value::Object(about) = json!({
+            "block": self.block, "needs": self.needs, "signers": self.signers, "signers_left_out": self.signers_left_out,
+        }) else {
             unreachable!("it is an object")
         };
         archive.finish(about)

@@ -1,33 +1,26 @@
 //! Gives a blocked object to a live tenant, with its history, its files and the rows that it needs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use diesel::PgConnection;
-use itertools::Itertools;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::read::Access;
-use super::{Block, get, ids, needed_by, shapes};
-use crate::db::query;
+use super::adjustments::{Adjustments, backfills, given, settle_renames};
+use super::{Access, Block, get, ids, needed_by, shapes, unnamed};
+use crate::app::App;
+use crate::db::{self, query};
 use crate::jobs::audit::{self, Entry};
 use crate::jobs::departed::{self, Departed, Scope};
 use crate::jobs::requests::{self, State};
 use crate::jobs::tenants::{self, Found};
 use crate::jobs::{outbox, views};
-use crate::plan::{Plan, Restore, Stored, Table, TableId, Values};
+use crate::plan::{Plan, Restore, Stored, Table, TableId};
 use crate::policy::Role;
 use crate::stores::Stores;
-
-/// What the operator says where the schema has changed too much to tell.
-#[derive(Clone)]
-pub struct Adjustments {
-    /// `[table.]column`, and its value.
-    pub set: Vec<(String, String)>,
-    /// `[table.]column` as it was stored, and its name today; empty if it was dropped.
-    pub renamed: Vec<(String, String)>,
-}
+use crate::words::count;
 
 #[derive(Serialize)]
 pub struct Restored {
@@ -36,18 +29,32 @@ pub struct Restored {
     pub blocks: Vec<Block>,
     pub rows: u64,
     pub files: usize,
+    /// False while some of them wait in the outbox.
+    pub files_are_back: bool,
+    /// Files that no row names any more.
+    pub unnamed_files: usize,
     /// Stored columns that their table no longer has.
     pub dropped_columns: BTreeSet<String>,
 }
 
-#[derive(Deserialize)]
-struct Backfill {
-    name: String,
-    value: String,
+/// Restores the rows in one transaction, and then puts their files back.
+pub async fn restore(app: &App, access: Access, to: String, adjustments: Adjustments) -> Result<Restored> {
+    let plan: Arc<Plan> = app.plan().await?;
+    let (stores, for_rows): (Stores, Arc<Plan>) = (app.stores.clone(), plan.clone());
+    let rows = move |conn: &mut PgConnection| restore_rows(conn, &for_rows, &stores, &access, &to, &adjustments);
+    let mut restored: Restored = app.exclusively(rows).await.context("nothing was restored")?;
+    if !restored.files_are_back {
+        const LATER: &str = "the rows are back, and the daemon will put their files back";
+        let blocks: Vec<i64> = ids(&restored.blocks);
+        outbox::work(app).await.context(LATER)?;
+        restored.files_are_back =
+            app.db.transaction(move |conn| outbox::are_files_back(conn, &blocks)).await.context(LATER)?;
+    }
+    views::refresh_stale(app, &plan).await.context("the rows are back, and the next cleanup will refresh the views")?;
+    Ok(restored)
 }
 
-/// Call it under the work lock, and work off the outbox after the commit.
-pub fn restore(
+fn restore_rows(
     conn: &mut PgConnection,
     plan: &Plan,
     stores: &Stores,
@@ -57,7 +64,7 @@ pub fn restore(
 ) -> Result<Restored> {
     let departed: Vec<Departed> = departed::refresh(conn, plan)?;
     let to: String = receiver(conn, plan, to)?;
-    let block: Block = get(conn, Some(plan), access.table, access.key)?;
+    let block: Block = get(conn, Some(plan), &access.table, &access.key)?;
     ensure!(
         !block.needed,
         "{} is kept only because other blocks need it; restore one of those, and it comes along",
@@ -108,7 +115,7 @@ pub fn restore(
         query(sql)
             .ints(&ids(&blocks))
             .execute(conn)
-            .context("cannot read a stored value as today's type; override it with --set")?;
+            .map_err(|error| with_remedy(error, "cannot read a stored value as today's type"))?;
     }
     for sql in restore.detach() {
         query(sql).execute(conn)?;
@@ -117,7 +124,7 @@ pub fn restore(
     for sql in restore.insert() {
         rows += query(sql)
             .load::<u64>(conn)
-            .context("cannot put the rows back; --set TABLE.COLUMN=VALUE gives a column another value")?
+            .map_err(|error| with_remedy(error, "cannot put the rows back"))?
             .iter()
             .sum::<u64>();
     }
@@ -125,22 +132,31 @@ pub fn restore(
     // A tenant under a legal hold is as unable to look after an object as any other departed one.
     let all_departed: Vec<Departed> =
         departed.iter().map(|tenant| Departed { is_held: false, ..tenant.clone() }).collect();
+    let mut unnamed_files: usize = 0;
     for (head, block) in heads {
-        hand_over(conn, &restore, &Scope::among(vec![to.clone()], &all_departed, false), head, block)?;
+        unnamed_files += hand_over(conn, &restore, &Scope::among(vec![to.clone()], &all_departed, false), head, block)?;
     }
+    unnamed_files += unnamed::count(conn, plan, stores, &ids(&blocks))?;
+    ensure!(
+        unnamed_files == 0 || adjustments.allows_unnamed_files,
+        "no row would name {} any more, so a cleanup could delete the only copy: the key is built from the tenant, \
+         or its column is secret, dropped or changed by --set. Give the column its old key with --set; or save the \
+         files with `offboard blocks export`, and pass --allow-unnamed-files",
+        count(unnamed_files as u64, "file"),
+    );
 
     let files: usize = outbox::restore_files(conn, stores, &ids(&blocks), &to)?;
     query(include_str!("forget.sql")).ints(&ids(&blocks)).execute(conn)?;
     views::mark_stale(conn, plan)?;
     plan.catalog.require_current(conn)?;
-    let detail: Value = json!({ "to": to, "rows": rows, "files": files, "blocks": blocks.iter().map(Block::subject).collect::<Vec<String>>() });
+    let detail: Value = json!({ "to": to, "rows": rows, "files": files, "unnamed_files": unnamed_files, "blocks": blocks.iter().map(Block::subject).collect::<Vec<String>>() });
     audit::record(
         conn,
         Entry {
-            actor: access.actor,
+            actor: &access.actor,
             action: "block.restored",
             subject: &block.subject(),
-            reason: Some(access.reason),
+            reason: Some(&access.reason),
             detail: Some(detail),
         },
     )?;
@@ -148,7 +164,16 @@ pub fn restore(
         .iter()
         .flat_map(|stored| stored.dropped().map(|column| format!("{}.{}", stored.name, column.name)))
         .collect();
-    Ok(Restored { to, blocks, rows, files, dropped_columns })
+    Ok(Restored { to, blocks, rows, files, files_are_back: files == 0, unnamed_files, dropped_columns })
+}
+
+/// `--set` helps only against a value that its type or a constraint refuses.
+fn with_remedy(error: anyhow::Error, what: &'static str) -> anyhow::Error {
+    if db::sqlstate(&error).is_some_and(|code| code.starts_with("22") || code.starts_with("23")) {
+        anyhow!("{what}: {}; --set TABLE.COLUMN=VALUE gives a column another value", db::describe(&error))
+    } else {
+        error.context(what)
+    }
 }
 
 fn receiver(conn: &mut PgConnection, plan: &Plan, id: &str) -> Result<String> {
@@ -165,18 +190,25 @@ fn receiver(conn: &mut PgConnection, plan: &Plan, id: &str) -> Result<String> {
     Ok(tenant.key)
 }
 
-/// The object may have stayed visible, held by another tenant's record.
+/// The object may have stayed visible, held by another tenant's record. Returns how many files it stops naming.
 fn hand_over<'a>(
     conn: &mut PgConnection,
     restore: &Restore<'a>,
     scope: &Scope,
     table: &'a Table,
     block: &Block,
-) -> Result<()> {
+) -> Result<usize> {
+    let files = |conn: &mut PgConnection| match restore.files_of(table) {
+        Some(sql) => scope.query(&sql).text(block.object_key.as_str()).column::<Value>(conn),
+        None => Ok(Vec::new()),
+    };
+    let before: Vec<Value> = files(conn)?;
     if let Some(sql) = restore.hand_over(table) {
         scope.query(&sql).text(block.object_key.as_str()).execute(conn)?;
     }
-    let Some(sql) = restore.is_handed_over(table) else { return Ok(()) };
+    let after: Vec<Value> = files(conn)?;
+    let unnamed_files: usize = before.iter().filter(|file| !after.contains(file)).count();
+    let Some(sql) = restore.is_handed_over(table) else { return Ok(unnamed_files) };
     let is_theirs: Vec<bool> = scope.query(&sql).text(block.object_key.as_str()).column(conn)?;
     // A key that includes the tenant has changed with it.
     let has_new_key: bool =
@@ -187,77 +219,5 @@ fn hand_over<'a>(
          column that --set must point at one of the tenant's rows",
         block.subject(),
     );
-    Ok(())
-}
-
-/// Whether `spelling` is `column` or `table.column`. Alone, a column is the object's.
-fn column_in<'s>(spelling: &'s str, stored: &Stored, object_table: &Table) -> Option<&'s str> {
-    let qualified =
-        [&stored.name, stored.table_name()].into_iter().find_map(|name| spelling.strip_prefix(name)?.strip_prefix('.'));
-    qualified.or((stored.table_name() == object_table.name()).then_some(spelling))
-}
-
-/// After a dump, a rename looks like a drop and an add, and guessing wrong would lose the column's values.
-fn settle_renames(stored: &mut Stored, object_table: &Table, renamed: &[(String, String)]) -> Result<()> {
-    let relation = &stored.table.expect("the caller has checked").relation;
-    let mut settled: Vec<&str> = Vec::new();
-    for (then, now) in renamed {
-        let Some((name, at)) =
-            column_in(then, stored, object_table).and_then(|name| Some((name, stored.position(name)?)))
-        else {
-            continue;
-        };
-        ensure!(now.is_empty() || relation.column(now).is_some(), "`{}` has no column `{now}`", relation.name);
-        stored.columns[at - 1] = relation.column(now);
-        settled.push(name);
-    }
-    for then in
-        stored.dropped().filter(|then| relation.oid != stored.shape.oid && !settled.contains(&then.name.as_str()))
-    {
-        if let Some(now) = stored.added().find(|now| now.declared_type == then.declared_type) {
-            let then: String = format!("{}.{}", relation.name, then.name);
-            bail!(
-                "`{then}` is gone, and may be `{0}` today; say so with --renamed {then}={0}, or with --renamed {then}= that it was dropped",
-                now.name
-            );
-        }
-    }
-    Ok(())
-}
-
-fn given(stored: &[Stored], object_table: &Table, set: &[(String, String)]) -> Result<Values> {
-    let mut values: Values = BTreeMap::new();
-    for (spelling, value) in set {
-        let place = |stored: &Stored| {
-            Some((
-                stored.table?.id,
-                stored.table?.relation.column(column_in(spelling, stored, object_table)?)?.name.clone(),
-            ))
-        };
-        let tables: String = stored.iter().map(Stored::table_name).unique().join(", ");
-        values.insert(
-            stored
-                .iter()
-                .find_map(place)
-                .with_context(|| format!("--set names `{spelling}`, which is no column of {tables}"))?,
-            value.clone(),
-        );
-    }
-    Ok(values)
-}
-
-/// PostgreSQL remembers the default that a column was added with, even once that default is dropped.
-fn backfills(conn: &mut PgConnection, stored: &[Stored]) -> Result<Values> {
-    let sql: &str = "SELECT attname AS name, (attmissingval::text::text[])[1] AS value FROM pg_attribute WHERE attrelid = $1::oid AND atthasmissing";
-    let mut values: Values = BTreeMap::new();
-    for table in stored.iter().filter_map(|stored| stored.table).unique_by(|table| table.id) {
-        values.extend(
-            query(sql)
-                .int(table.relation.oid)
-                .rows::<Backfill>(conn)?
-                .into_iter()
-                .map(|backfill| ((table.id, backfill.name), backfill.value)),
-        );
-    }
-    Ok(values)
+    Ok(unnamed_files)
 }

@@ -15,7 +15,7 @@ use crate::db::query;
 use crate::jobs::files::{covering_others, unnamed_files};
 use crate::plan::{FileSource, Plan};
 use crate::sql;
-use crate::stores::{Store, key};
+use crate::stores::{Download, Fault, Outcome, Store, key};
 
 const KEYS_PER_INSERT: usize = 10_000;
 const DISTINCT_FILES: &str = "(SELECT DISTINCT store, key FROM pg_temp.ob_export WHERE NOT is_prefix) file";
@@ -66,10 +66,15 @@ fn list_prefixes(conn: &mut PgConnection, plan: &Plan, store: &Store, tenant: &s
         let too_wide: Vec<String> = covering_others(conn, plan, &store.name, tenant, &prefixes)?;
         for prefix in prefixes.iter().filter(|prefix| key::check_foreign(prefix).is_ok() && !too_wide.contains(prefix))
         {
-            store.list(prefix, &mut |file| {
+            let listed: Result<bool> = store.list(prefix, &mut |file| {
                 keys.push(file.key);
                 if keys.len() >= KEYS_PER_INSERT { insert(conn, &store.name, mem::take(&mut keys)) } else { Ok(()) }
-            })?;
+            });
+            match listed {
+                // Reading it fails in the same way, which puts it in the manifest.
+                Err(error) if error.downcast_ref().is_some_and(Fault::is_of_the_key) => keys.push(prefix.clone()),
+                listed => listed.map(drop)?,
+            }
         }
     }
 }
@@ -91,11 +96,10 @@ pub fn add(
         if key::check_foreign(&key).is_err() {
             archive.leave_out_file(&store, &key, "not a key in the store")?;
         } else {
-            let file =
-                app.stores.get(&store)?.read(&key).with_context(|| format!("cannot read a file in store `{store}`"))?;
-            match file {
-                Some(file) => archive.add_file(&store, &key, file)?,
-                None => archive.leave_out_file(&store, &key, "missing")?,
+            let file: Outcome<Result<Download, String>> = app.stores.get(&store)?.fetch(&key);
+            match file.with_context(|| format!("cannot read a file in store `{store}`"))? {
+                Ok(file) => archive.add_file(&store, &key, file)?,
+                Err(why) => archive.leave_out_file(&store, &key, &why)?,
             }
         }
         advance()

@@ -6,8 +6,10 @@ mod rows;
 mod zip;
 
 use std::io::Write;
+use std::path::PathBuf;
+use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use diesel::PgConnection;
 use diesel::connection::SimpleConnection;
 use indicatif::ProgressBar;
@@ -15,10 +17,36 @@ use serde_json::{Map, Value};
 
 pub use archive::{Archive, Exported, to_file};
 
+use super::audit::{self, Entry};
+use super::tenants::{self, Found};
 use crate::app::App;
 use crate::db::query;
 use crate::plan::Plan;
 use rows::Selection;
+
+/// Writes a live tenant's archive to `path`, once the audit log has it: nothing is handed out unlogged.
+pub async fn on_demand(app: &App, id: String, path: PathBuf, actor: String, progress: ProgressBar) -> Result<Exported> {
+    let plan: Arc<Plan> = app.plan().await?;
+    let (for_log, asked): (Arc<Plan>, String) = (plan.clone(), id.clone());
+    let log = move |conn: &mut PgConnection| {
+        let subject: &str = &format!("tenant {}", live_key(conn, &for_log, &asked)?);
+        audit::record(conn, Entry { actor: &actor, action: "tenant.exported", subject, ..Entry::default() })
+    };
+    app.db.transaction(log).await?;
+    let shared: App = app.clone();
+    let write = move |conn: &mut PgConnection| {
+        let key: String = live_key(conn, &plan, &id)?;
+        to_file(&path, |out| tenant(conn, &shared, &plan, &key, out, &progress))
+    };
+    app.db.snapshot(write).await
+}
+
+fn live_key(conn: &mut PgConnection, plan: &Plan, id: &str) -> Result<String> {
+    match tenants::require(conn, plan, id)? {
+        Found::Live(tenant) => Ok(tenant.key),
+        _ => bail!("tenant {id} has left, so its data is no longer its own to export; see `offboard verify`"),
+    }
+}
 
 /// Writes the archive of the tenant whose key is `tenant`. `conn` must be in `Db::snapshot`.
 pub fn tenant(

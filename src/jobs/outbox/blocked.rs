@@ -6,13 +6,15 @@ use serde::{Deserialize, Serialize};
 
 use super::copy::copy_key;
 use crate::db::query;
-use crate::stores::{Download, Stores};
+use crate::stores::{Download, Store, Stores, key};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct BlockedFile {
     pub block_id: i64,
     /// Where the application had it.
     pub store: String,
+    /// It may be a secret column's value.
+    #[serde(skip_serializing)]
     pub key: String,
     pub vault: String,
     /// With this, anyone who can read the store can read the file, so it is never shown.
@@ -25,20 +27,30 @@ pub struct BlockedFile {
 }
 
 impl BlockedFile {
-    /// `None` if there was no file to block. A copy that has been lost is an error.
-    pub fn open(&self, stores: &Stores) -> Result<Option<Download>> {
-        if (self.uncopied || self.pending)
-            && let Some(original) = stores.get(&self.store)?.read(&self.key).ok().flatten()
-        {
-            return Ok(Some(original));
+    /// Whether the vault is known to have it.
+    pub fn is_copied(&self) -> bool {
+        !self.uncopied && !self.pending
+    }
+
+    /// The file, or why there is none. A store that is down and a copy that has been lost are errors.
+    pub fn open(&self, stores: &Stores) -> Result<Result<Download, String>> {
+        if key::check_foreign(&self.key).is_err() {
+            return Ok(Err("not a key in the store".to_owned()));
         }
-        let copy: Option<Download> = stores.get(&self.vault)?.read(&copy_key(&self.copy))?;
-        ensure!(
-            copy.is_some() || self.uncopied || self.pending,
-            "a file's copy is missing from store `{}`",
-            self.vault
-        );
-        Ok(copy)
+        let mut why: String = String::new();
+        if !self.is_copied() {
+            let store: &Store = stores.confirmed(&self.store)?;
+            ensure!(!(self.pending && store.is_empty_folder()), "store `{}` is an empty folder; mount it", self.store);
+            match store.fetch(&self.key).map_err(|fault| store.unusable(fault))? {
+                Ok(original) => return Ok(Ok(original)),
+                Err(reason) => why = reason,
+            }
+        }
+        // A copy that was pending may have been made since.
+        let vault: &Store = stores.confirmed(&self.vault)?;
+        let copy: Option<Download> = vault.read(&copy_key(&self.copy)).map_err(|fault| vault.unusable(fault))?;
+        ensure!(copy.is_some() || !self.is_copied(), "a file's copy is missing from store `{}`", self.vault);
+        Ok(copy.ok_or(why))
     }
 }
 

@@ -41,5 +41,5 @@ pub use operator::{Listed, Summary, dismiss, last_error, list, outstanding, retr
 pub use queue::{forecast, queue_containers, queue_files, release_blocks};
 pub use receipt::containers_are_gone;
 pub use remains::{Remains, remaining};
-pub use restore::restore_files;
+pub use restore::{are_files_back, restore_files};
 pub use worker::{Worked, work};

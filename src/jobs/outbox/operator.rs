@@ -6,11 +6,12 @@ use diesel::PgConnection;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::copy;
 use super::item::{Item, Task};
 use super::receipt::Tally;
+use super::{copy, restore};
 use crate::db::query;
 use crate::jobs::audit::{self, Entry};
+use crate::stores::Stores;
 
 const STUCK_IN_SUMMARY: i64 = 20;
 
@@ -89,7 +90,7 @@ pub fn retry(conn: &mut PgConnection, id: Option<i64>) -> Result<u64> {
 }
 
 /// Gives up on an item that has failed. Its files stay where they are. Returns the receipt's entry.
-pub fn dismiss(conn: &mut PgConnection, id: i64, actor: &str, reason: &str) -> Result<Value> {
+pub fn dismiss(conn: &mut PgConnection, stores: &Stores, id: i64, actor: &str, reason: &str) -> Result<Value> {
     anyhow::ensure!(!reason.trim().is_empty(), "give a reason; the receipt and the audit log keep it");
     let error: Option<String> = query("SELECT error FROM offboard.outbox WHERE id = $1 AND attempts > 0 FOR UPDATE")
         .int(id)
@@ -102,6 +103,7 @@ pub fn dismiss(conn: &mut PgConnection, id: i64, actor: &str, reason: &str) -> R
 
     let mut tally: Tally = Tally::default();
     match address.task {
+        Task::Restore => restore::require_copies_lost(stores, &address, &files)?,
         Task::Copy => copy::mark_uncopied(conn, &files)?,
         Task::Sweep | Task::Close => tally.note_containers(false),
         _ => {}

@@ -20,24 +20,34 @@ const TAKEN: &str = "a different file is at the old key now, and is never overwr
 /// Fails if a file cannot go back. Returns how many will.
 pub fn restore_files(conn: &mut PgConnection, stores: &Stores, blocks: &[i64], tenant: &str) -> Result<usize> {
     let files: Vec<BlockedFile> = blocked_files(conn, blocks)?;
-    for file in files.iter().filter(|file| !file.uncopied && !file.pending) {
-        let (store, vault): (&Store, &Store) = (stores.get(&file.store)?, stores.get(&file.vault)?);
+    for file in files.iter().filter(|file| file.is_copied()) {
+        let (store, vault): (&Store, &Store) = (stores.confirmed(&file.store)?, stores.get(&file.vault)?);
         let copy: String = copy_key(&file.copy);
-        store.confirm().with_context(|| format!("cannot use store `{}`", file.store))?;
         ensure!(vault.size(&copy)?.is_some(), "a file's copy is missing from store `{}`", file.vault);
         is_back(store, &file.key, vault, &copy).with_context(|| format!("in store `{}`", file.store))?;
     }
     query("DELETE FROM offboard.blocked_files WHERE block_id = ANY ($1)").ints(blocks).execute(conn)?;
-    for ((store, vault), files) in files.iter().into_group_map_by(|file| (&file.store, &file.vault)) {
+    let valid = files.iter().filter(|file| key::check_foreign(&file.key).is_ok());
+    for ((store, vault, is_copied), files) in
+        valid.into_group_map_by(|file| (&file.store, &file.vault, file.is_copied()))
+    {
         let address: Address =
             Address { vault: Some(vault.clone()), ..Address::new(Task::Restore, None, tenant, store) };
         for files in files.chunks(KEYS_PER_ITEM) {
-            let valid = files.iter().filter(|file| key::check_foreign(&file.key).is_ok());
-            let (keys, copies) = valid.map(|file| (file.key.clone(), file.copy.clone())).unzip();
-            address.queue(conn, &Files { keys, copies, ..Files::default() })?;
+            let (keys, copies, blocks): (Vec<String>, Vec<String>, Vec<i64>) =
+                files.iter().map(|file| (file.key.clone(), file.copy.clone(), file.block_id)).collect();
+            // Only for these is it no fault if the vault has no copy.
+            let missing: Vec<String> = if is_copied { Vec::new() } else { keys.clone() };
+            address.queue(conn, &Files { keys, copies, blocks, missing })?;
         }
     }
     Ok(files.iter().filter(|file| !file.uncopied).count())
+}
+
+/// Whether the files of the restored `blocks` are all back. Waits for a worker that is at them.
+pub fn are_files_back(conn: &mut PgConnection, blocks: &[i64]) -> Result<bool> {
+    let waiting: &str = "SELECT FROM offboard.outbox WHERE task = 'restore' AND blocks && $1 FOR SHARE";
+    Ok(query(waiting).ints(blocks).execute(conn)? == 0)
 }
 
 pub fn put_back(step: &mut Step) -> Result<()> {
@@ -47,18 +57,41 @@ pub fn put_back(step: &mut Step) -> Result<()> {
     locks::wait_for_file_deletes(step.conn)?;
     let copies: Vec<String> = files.copies.iter().map(|name| copy_key(name)).collect();
     let ready: Vec<usize> = without_unfinished_copies(step, &copies)?;
+    let is_copied: bool = files.missing.is_empty();
     let put_back = |&at: &usize| -> Outcome<()> {
-        // Without a copy, the original never left.
-        if vault.size(&copies[at])?.is_some() && !is_back(store, &files.keys[at], vault, &copies[at])? {
-            let transfer: Transfer = Transfer { from: copies[at].clone(), to: files.keys[at].clone(), may_link: true };
-            vault.copy_to(store, &[transfer]).remove(0)?;
+        let transfer: Transfer = Transfer { from: copies[at].clone(), to: files.keys[at].clone(), may_link: true };
+        let has_copy: bool = vault.size(&transfer.from)?.is_some()
+            && (is_back(store, &transfer.to, vault, &transfer.from)? || vault.copy_to(store, &[transfer]).remove(0)?);
+        // Where no copy was ever made, the original never left.
+        if has_copy || !is_copied {
+            Ok(())
+        } else {
+            Err(Fault(format!("the file's copy is missing from store `{}`; mount it", vault.name)))
         }
-        Ok(())
     };
     let done: Vec<(usize, ())> =
         step.in_slices(&[store, vault], &ready, SLICE, |_, slice| Ok(slice.iter().map(put_back).collect()))?;
     let spent: Files = Files::of(done.into_iter().map(|(at, ())| copies[at].clone()).collect());
-    Address::new(Task::Purge, None, &address.tenant_id, address.vault()).queue(step.conn, &spent)
+    let purge: Address = Address::new(Task::Purge, None, &address.tenant_id, address.vault());
+    Address { vault: address.vault.clone().filter(|_| is_copied), ..purge }.queue(step.conn, &spent)
+}
+
+/// The item is all that knows where its copies are, so it can be dismissed only once they are lost.
+pub fn require_copies_lost(stores: &Stores, address: &Address, files: &Files) -> Result<()> {
+    let vault: &Store = stores.confirmed(address.vault())?;
+    ensure!(
+        !(vault.is_empty_folder() && files.missing.is_empty()),
+        "store `{}` is an empty folder; mount it",
+        vault.name
+    );
+    for size in vault.sizes(&files.copies.iter().map(|name| copy_key(name)).collect::<Vec<String>>()) {
+        ensure!(
+            size?.is_none(),
+            "the vault has the only copy of a restored file, and nothing would lead to it again; \
+             mend the cause, then `offboard outbox retry`"
+        );
+    }
+    Ok(())
 }
 
 /// True if the file is at its key already, false if the key is free, and an error if another file has it.

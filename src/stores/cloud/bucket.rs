@@ -187,5 +187,5 @@ pub fn is_bucket_name(name: &str) -> bool {
 /// `Path::from` would percent-encode the key, and `Path::parse` alone would drop its outer slashes.
 pub fn path(key: &str) -> Outcome<Path> {
     let path: Option<Path> = Path::parse(key).ok().filter(|path| !key.is_empty() && path.as_ref() == key);
-    path.ok_or_else(|| Fault("the key has a control character or an empty part, and cannot be read or copied".into()))
+    path.ok_or_else(|| Fault(crate::stores::no_file::NOT_AN_OBJECT.into()))
 }

@@ -1,15 +1,16 @@
 //! Walks from a store's root to a key's folder, one name at a time, so that no symbolic link is followed.
 
 use std::fs::File;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, openat};
-use nix::sys::stat::{Mode, SFlag, fchmod, fstat, mkdirat};
-use nix::unistd::fsync;
+use nix::sys::stat::{FileStat, Mode, SFlag, fchmod, fstat, mkdirat};
+use nix::unistd::{fchown, fsync};
 
 use super::{is, stat};
+use crate::stores::no_file::THROUGH_A_LINK;
 use crate::stores::{Fault, Outcome, key};
 
 pub struct Folders {
@@ -72,9 +73,7 @@ fn enter(parent: &OwnedFd, name: &str) -> Outcome<Option<OwnedFd>> {
     match openat(parent, name, flags, Mode::empty()) {
         Err(Errno::ENOENT) => Ok(None),
         Err(Errno::ENOTDIR | Errno::ELOOP) => match stat(parent, name)? {
-            Some(found) if is(SFlag::S_IFLNK, &found) => {
-                Err(Fault("the key leads through a symbolic link, which offboard never follows".into()))
-            }
+            Some(found) if is(SFlag::S_IFLNK, &found) => Err(Fault(THROUGH_A_LINK.into())),
             _ => Ok(None),
         },
         opened => Ok(Some(opened?)),
@@ -89,7 +88,22 @@ fn create(parent: &OwnedFd, name: &str, is_private: bool) -> Outcome<Option<Owne
     }
     let folder: Option<OwnedFd> = enter(parent, name)?;
     if let Some(folder) = folder.as_ref().filter(|_| !is_private) {
-        fchmod(folder, Mode::from_bits_truncate(fstat(parent)?.st_mode))?;
+        share_owners(folder, parent)?;
+        let mode: Mode = Mode::from_bits_truncate(fstat(parent)?.st_mode);
+        // The systemd unit forbids setting the set-group-id bit.
+        fchmod(folder, mode).or_else(|_| fchmod(folder, mode - Mode::S_ISGID))?;
     }
     Ok(folder)
+}
+
+/// Gives what offboard has made the owner and the group of its folder, as far as it may, so that the application
+/// can use it.
+pub fn share_owners(made: impl AsFd, folder: &OwnedFd) -> Outcome<()> {
+    let FileStat { st_uid, st_gid, .. }: FileStat = fstat(folder)?;
+    let group = || fchown(&made, None, Some(st_gid.into()));
+    match fchown(&made, Some(st_uid.into()), Some(st_gid.into())).or_else(|_| group()) {
+        // It is not in that group, or the file system has no owners.
+        Err(Errno::EPERM | Errno::EINVAL | Errno::EOPNOTSUPP) => Ok(()),
+        shared => Ok(shared?),
+    }
 }

@@ -20,6 +20,7 @@ use nix::unistd::{UnlinkatFlags, linkat, unlinkat};
 use percent_encoding::percent_decode_str;
 use walkdir::WalkDir;
 
+use super::no_file::NOT_A_FILE;
 use super::{Backend, Deleted, Details, Download, Entry, Fault, Outcome, Transfer, Upload, key};
 use crate::settings::Secret;
 use crate::spelling;
@@ -29,7 +30,6 @@ use upload::{LocalUpload, partial_name};
 /// A delete mostly waits for the disk, or for the network.
 const MOST_THREADS: usize = 4;
 const KEYS_PER_THREAD: usize = 250;
-const NOT_A_FILE: &str = "the key names a folder, a symbolic link or a device, and not a file";
 
 pub struct Local {
     root: PathBuf,
@@ -48,6 +48,11 @@ impl Local {
             bail!("unknown option `{name}`; {}", spelling::suggest(name, ["marker"], "a folder has only `marker`"));
         }
         let path: &str = rest.strip_prefix("//").unwrap_or(rest);
+        // In a URL, `localhost` is the host and no folder.
+        let path: &str = match rest.split_at_checked("//localhost".len()) {
+            Some((host, path)) if host.eq_ignore_ascii_case("//localhost") && path.starts_with('/') => path,
+            _ => path,
+        };
         ensure!(!path.is_empty(), "url names no folder; write file:///FOLDER");
         Ok(Local { root: folder.join(&*percent_decode_str(path).decode_utf8()?).components().collect() })
     }

@@ -11,7 +11,7 @@ use nix::sys::stat::{Mode, fstat};
 use nix::unistd::{UnlinkatFlags, unlinkat};
 use sha2::{Digest, Sha256};
 
-use super::folders::Folders;
+use super::folders::{Folders, share_owners};
 use crate::stores::{Outcome, Upload, key};
 
 pub struct LocalUpload {
@@ -41,6 +41,9 @@ impl LocalUpload {
         remove(folder, &partial)?;
         let flags: OFlag = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
         let file: File = openat(folder, partial.as_str(), flags, Mode::S_IRUSR | Mode::S_IWUSR)?.into();
+        if !key::is_reserved(key) {
+            share_owners(&file, folder)?;
+        }
         if let Some(mode) = mode {
             file.set_permissions(Permissions::from_mode(mode))?;
         } else if !key::is_reserved(key) {

@@ -170,3 +170,28 @@ fn the_daemon_splits_only_once_the_archive_is_stored_and_the_cleanup_expires_it(
     w.cleanup();
     assert_eq!(fs::read_dir(path.parent().unwrap()).unwrap().count(), 0);
 }
+
+#[test]
+fn a_key_that_can_name_no_file_is_listed_and_fails_nothing() {
+    let w = World::new(SCHEMA, &policy("['t/{id}']", "['file', { prefix = 'extra' }]"));
+    w.add_files("notes", ONE, &["t/1/a"]);
+    std::os::unix::fs::symlink("a", w.store().join("t/1/latest")).unwrap();
+    std::os::unix::fs::symlink("t/1", w.store().join("link")).unwrap();
+    let long = "x".repeat(300);
+    ["t/1", "link/a", &long].iter().for_each(|key| w.name_file("notes", ONE, key));
+    w.sql("INSERT INTO notes (org_id, extra) VALUES ('1', 'link')");
+
+    let archive = export(&w, "1");
+    assert_eq!(archive.files(), ["t/1/a"]);
+    let manifest = archive.manifest();
+    let left_out = manifest["files_left_out"].as_array().unwrap().iter().map(|file| file["key"].as_str().unwrap());
+    assert_eq!(itertools::sorted(left_out).collect::<Vec<_>>(), ["link", "link/a", "t/1", "t/1/latest", &long]);
+}
+
+#[test]
+fn an_export_that_cannot_be_logged_writes_nothing() {
+    let w = World::orgs();
+    w.sql("ALTER TABLE offboard.audit_log ADD CHECK (action <> 'tenant.exported')");
+    w.run(&["export", "1", "--to", "out.zip"]).exits(1);
+    assert!(!w.path("out.zip").exists());
+}

@@ -1,14 +1,15 @@
-//! The files' half of a restore, through the library.
+//! The files' half of a restore.
 
 use std::fs;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 
 use diesel::connection::SimpleConnection;
 use offboard::app::App;
 use offboard::jobs::outbox;
 use offboard::settings::Settings;
 
-use crate::support::World;
 use crate::support::outside::ONE;
+use crate::support::{Output, World};
 
 /// Puts bill 1 back for organisation 10.
 fn restore(w: &World) -> anyhow::Result<usize> {
@@ -58,5 +59,82 @@ fn a_restore_is_safe_while_the_file_is_on_its_way_to_the_vault() {
         w.wait_for_state(request, "done");
         w.wait_for_rows("SELECT count(*) FROM offboard.outbox", &["0"]);
         assert_eq!(w.all_files(), ["t/1/deep/bill"], "{task}");
+    }
+}
+
+fn restore_by_command(w: &World) -> Output {
+    w.run(&["blocks", "restore", "bills", "1", "--to", "10", "--reason", "case 1"])
+}
+
+/// A restore whose file cannot go back, from a vault of its own. Returns the item.
+fn stuck_restore(w: &World) -> String {
+    fs::create_dir(w.path("vault")).unwrap();
+    w.configure("vault.store = 'vault'\nstores.vault.url = 'file:vault'");
+    w.split(ONE);
+    w.put_file("t/1");
+    restore_by_command(w).exits(1).says("will be retried");
+    fs::remove_file(w.store().join("t/1")).unwrap();
+    w.value("SELECT id FROM offboard.outbox WHERE task = 'restore'")
+}
+
+#[test]
+fn a_restore_waits_for_a_vault_that_is_not_mounted_and_cannot_be_dismissed() {
+    let w = world();
+    let item = stuck_restore(&w);
+    let dismiss = || w.run(&["outbox", "dismiss", &item, "--reason", "tired of it"]);
+    dismiss().exits(1).says("only copy");
+
+    fs::rename(w.path("vault"), w.path("unmounted")).unwrap();
+    fs::create_dir(w.path("vault")).unwrap();
+    w.run(&["outbox", "retry"]).ok();
+    w.run_once();
+    assert!(w.outbox()[0]["error"].as_str().unwrap().contains("mount it"));
+    dismiss().exits(1).says("mount it");
+
+    fs::rename(w.path("unmounted"), w.path("vault")).unwrap();
+    w.run(&["outbox", "retry"]).ok();
+    w.run_once();
+    assert_eq!((w.all_files(), w.outbox().len()), (vec!["t/1/deep/bill".to_owned()], 0));
+    assert_eq!(fs::read_dir(w.path("vault/offboard-vault")).unwrap().count(), 0);
+}
+
+#[test]
+fn a_restore_whose_copy_is_lost_can_be_dismissed() {
+    let w = world();
+    let item = stuck_restore(&w);
+    fs::read_dir(w.path("vault/offboard-vault"))
+        .unwrap()
+        .for_each(|copy| fs::remove_file(copy.unwrap().path()).unwrap());
+    w.run(&["outbox", "dismiss", &item, "--reason", "it is lost"]).ok();
+}
+
+#[test]
+fn other_work_that_is_stuck_does_not_fail_a_restore() {
+    let w = world();
+    w.name_file("notes", ONE, "../x");
+    w.split_until_stuck(ONE, "plain path");
+    w.run(&["outbox", "retry"]).ok();
+    restore_by_command(&w).ok();
+}
+
+#[test]
+fn restored_folders_and_files_take_the_group_of_their_parent() {
+    let w = world();
+    w.split(ONE);
+    // A copy with a second name is streamed back, as from another disk.
+    fs::hard_link(w.store().join(&w.all_files()[0]), w.path("second name")).unwrap();
+    let parent = w.store().join("t");
+    let own = fs::metadata(&parent).unwrap().gid();
+    let groups = nix::unistd::getgroups().unwrap().into_iter().map(|group| group.as_raw()).chain([own + 1]);
+    // Only root, or a member of a second group, can set this up.
+    let Some(group) = groups.filter(|group| *group != own).find(|group| chown(&parent, None, Some(*group)).is_ok())
+    else {
+        return;
+    };
+    fs::set_permissions(&parent, fs::Permissions::from_mode(0o770)).unwrap();
+
+    restore_by_command(&w).ok();
+    for path in ["1", "1/deep", "1/deep/bill"] {
+        assert_eq!(fs::metadata(parent.join(path)).unwrap().gid(), group, "{path}");
     }
 }
