@@ -60,6 +60,17 @@ impl App {
             .await
     }
 
+    /// As `plan`, despite the errors that the caller does not mind. Never for removing rows.
+    pub async fn plan_despite(&self, is_harmless: fn(&Policy, &Diagnostic) -> bool) -> Result<Arc<Plan>> {
+        let policy: Policy = self.policy()?;
+        self.db
+            .transaction(move |conn| match plan::draft(&policy, &Catalog::load(conn)?) {
+                (Some(plan), errors) if errors.iter().all(|error| is_harmless(&policy, error)) => Ok(Arc::new(plan)),
+                (_, errors) => Err(Misfit(errors).into()),
+            })
+            .await
+    }
+
     /// Runs `work` in a transaction under the lock that orders splits, cleanups, restores and holds.
     /// After a lock timeout, a deadlock or a conflict, it is run again a few times.
     pub async fn exclusively<T, F>(&self, work: F) -> Result<T>

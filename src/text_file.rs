@@ -21,6 +21,8 @@ pub fn read(path: &Path) -> Result<String> {
     );
     let text: String = String::from_utf8(bytes)
         .ok()
+        // UTF-16 with no byte order mark is valid UTF-8, with a NUL beside each letter.
+        .filter(|text| !text.contains('\0'))
         .with_context(|| format!("{} is not UTF-8 text; save it with the encoding UTF-8", path.display()))?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }

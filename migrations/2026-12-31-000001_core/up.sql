@@ -25,7 +25,10 @@ CREATE TABLE offboard.decommission_requests (
     -- The name of the API key that made the request.
     api_key         text,
     batches_done    integer NOT NULL DEFAULT 0,
-    batches_total   integer NOT NULL DEFAULT 0
+    batches_total   integer NOT NULL DEFAULT 0,
+    -- A request is kept for good, and shown whole.
+    CONSTRAINT each_text_is_at_most_10000_characters CHECK (
+        greatest(length(tenant_id), length(tenant_name), length(display_name), length(reason), length(requested_by)) <= 10000)
 );
 CREATE INDEX ON offboard.decommission_requests (state, id);
 CREATE INDEX ON offboard.decommission_requests (tenant_key);

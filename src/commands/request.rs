@@ -13,8 +13,8 @@ use super::{Cli, plan, status, text};
 use crate::app::App;
 use crate::db;
 use crate::jobs::check;
-use crate::jobs::requests::verification::{self, Claim};
-use crate::jobs::requests::{self, NewRequest, Request, State};
+use crate::jobs::requests::verification::{self, Claim, Rejection};
+use crate::jobs::requests::{self, NewRequest, Request, State, intake};
 use crate::plan::Plan;
 
 const LOOK_EVERY: Duration = Duration::from_millis(200);
@@ -65,11 +65,14 @@ pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
         not_before: args.not_before,
         api_key: None,
     };
-    let request: Request =
-        app.db.transaction(move |conn| requests::insert(conn, &new).and_then(|id| requests::get(conn, id))).await?;
+    let (request, rejection): (Request, Option<Rejection>) = intake::queue(&app, new).await?;
     if !args.wait {
-        return context.report(&request, |request| {
-            format!("Request {0} is queued. `offboard status {0}` follows it.", request.id)
+        if let Some(rejection) = &rejection {
+            eprintln!("error: the daemon will reject request {}: {rejection}", request.id);
+        }
+        return context.verdict(rejection.is_none(), &request, |request| match rejection {
+            Some(_) => format!("Request {} is on record.", request.id),
+            None => format!("Request {0} is queued. `offboard status {0}` follows it.", request.id),
         });
     }
     let request: Request = wait(&app, request).await?;

@@ -99,10 +99,12 @@ fn outbox(outbox: &Summary) -> Vec<String> {
         0 => "empty".to_owned(),
         depth => format!("{depth} waiting; {} stuck", count(outbox.stuck_count, "item")),
     };
+    let held: Option<String> =
+        (outbox.held_count > 0).then(|| format!("{} under a legal hold", count(outbox.held_count, "item")));
     let stuck = outbox.stuck.iter().take(STUCK_SHOWN).map(|item| {
         format!("item {}, {} ({}): {}", item.id, item.task, item.target, item.error.as_deref().unwrap_or_default())
     });
-    [totals].into_iter().chain(stuck).collect()
+    [totals].into_iter().chain(held).chain(stuck).collect()
 }
 
 fn cleanup(cleanups: &Cleanups) -> String {

@@ -6,7 +6,7 @@ use crate::catalog::{Column, Family, Relation};
 
 /// A text column that ends in one of these may hold a file's key.
 const FILES: [&str; 8] = ["avatar", "logo", "photo", "picture", "image", "file", "attachment", "pdf"];
-/// These say so only before `key` or `path`.
+/// These say so only before `key`, or in the name of a table with a bare `key` or `path`.
 const PLACES: [&str; 8] = ["storage", "s3", "blob", "object", "upload", "document", "thumbnail", "asset"];
 
 /// Endings that only a reader can confirm, beyond the names that an export leaves out unasked.
@@ -44,6 +44,7 @@ fn names_file(table: &Relation, column: &Column) -> bool {
     let is_bare: bool = words::of(&column.name).len() == 1;
     column.is_text()
         && (words::ends_in(&column.name, &FILES)
+            || (!is_bare && words::ends_in(&column.name, &["path"]))
             || (is_key && is_filed(if is_bare { &table.bare_name } else { &column.name })))
 }
 

@@ -91,7 +91,12 @@ impl<'a> Entry<'a> {
 }
 
 pub fn quoted(text: &str) -> String {
-    toml::Value::from(text).to_string()
+    let toml: String = toml::Value::from(text).to_string();
+    // Triple quotes next to the text's own look like a mistake. JSON's escapes are TOML's too.
+    match toml.starts_with("\"\"\"") || toml.starts_with("'''") {
+        true => serde_json::Value::from(text).to_string().replace('\u{7f}', "\\u007F"),
+        false => toml,
+    }
 }
 
 pub fn one_or_list(names: &[&str]) -> String {

@@ -56,7 +56,10 @@ pub fn policy(schema: &Schema, tenant: &Tenant, entries: &[Entry]) -> String {
         .map(|(table, (key, kind))| {
             let from: String = quoted(&format!("{}({})", table.name, key.name));
             let value: &str = if kind.is_text() { "'TYPE'" } else { "NUMBER" };
-            let filter: String = quoted(&format!("{} = {value}", sql::ident(&kind.name)));
+            // Its name has `_type` in it, so it is no keyword.
+            let is_plain: bool = kind.name.chars().all(|c| c.is_ascii_lowercase() || c == '_');
+            let name: String = if is_plain { kind.name.clone() } else { sql::ident(&kind.name) };
+            let filter: String = quoted(&format!("{name} = {value}"));
             comment(&format!("[[reference]]\nfrom = {from}\nto = \"TABLE(id)\"\nwhere = {filter}"))
         })
         .collect();

@@ -49,6 +49,7 @@ pub async fn create(
         api_key: Some(key.name),
         ..NewRequest::default()
     };
+    intake::check_lengths(&new).map_err(|why| Refusal::new(StatusCode::BAD_REQUEST, format!("Refused: {why}")))?;
     let plan: Arc<Plan> = app.plan().await?;
     let submit = move |conn: &mut diesel::PgConnection| match intake::submit(conn, &plan, &new)? {
         Ok(id) => requests::get(conn, id).map(Ok),

@@ -51,7 +51,7 @@ pub async fn list(
     if !(1..=LARGEST_PAGE).contains(&limit) {
         return Err(Refusal::new(StatusCode::BAD_REQUEST, format!("limit must be from 1 to {LARGEST_PAGE}")));
     }
-    let plan: Arc<Plan> = app.plan().await?;
+    let plan: Arc<Plan> = app.plan_despite(directory::spares_the_tenant_row).await?;
     let read = move |conn: &mut diesel::PgConnection| match after.as_deref() {
         Some(after) if matches!(tenants::find(conn, &plan, after)?, Found::Malformed) => Ok(None),
         after => directory::page(conn, &plan, after, limit as i64 + 1).map(Some),
@@ -72,7 +72,7 @@ pub async fn show(
     id: Result<Path<String>, PathRejection>,
 ) -> Result<Json<Value>, Refusal> {
     let Path(id) = id?;
-    let (plan, asked): (Arc<Plan>, String) = (app.plan().await?, id.clone());
+    let (plan, asked): (Arc<Plan>, String) = (app.plan_despite(directory::spares_the_size).await?, id.clone());
     let read = move |conn: &mut diesel::PgConnection| match tenants::find(conn, &plan, &asked)? {
         Found::Live(tenant) => Ok(Some((directory::size(conn, &plan, &tenant.key)?, tenant))),
         _ => Ok(None),

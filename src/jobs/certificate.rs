@@ -3,6 +3,7 @@
 use anyhow::Result;
 use chrono::{DateTime, Utc};
 use diesel::PgConnection;
+use serde::Deserialize;
 
 use super::blocks::census::{self, Blocked};
 use super::departed;
@@ -23,9 +24,17 @@ pub struct Certificate {
 pub struct Kept {
     pub blocks: Vec<Blocked>,
     pub tombstones: Tombstones,
+    pub archives: Vec<Archive>,
     pub is_held: bool,
     /// The key has been another tenant's too, or was seen in use again, so these may not all be this request's.
     pub is_key_reused: bool,
+}
+
+/// An export that was made before a split, and has not been released for deletion.
+#[derive(Deserialize)]
+pub struct Archive {
+    pub store: String,
+    pub expires_at: DateTime<Utc>,
 }
 
 pub fn read(conn: &mut PgConnection, id: i64) -> Result<Option<Certificate>> {
@@ -44,6 +53,9 @@ fn kept(conn: &mut PgConnection, key: &str) -> Result<Kept> {
     Ok(Kept {
         blocks: census::blocked(conn, key)?,
         tombstones: tombstones::read(conn, Some(key))?,
+        archives: query("SELECT store, expires_at FROM offboard.exports WHERE tenant_id = $1 ORDER BY expires_at")
+            .text(key)
+            .rows(conn)?,
         is_held: departed::is_held(conn, key)?,
         is_key_reused: query(is_key_reused).text(key).value(conn)?,
     })

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::audit::{self, Entry};
 use super::requests::{Request, State, intake};
 use super::tenants::{self, Found, Tenant};
-use super::{check, split};
+use super::{check, directory, split};
 use crate::app::App;
 use crate::db::schema::decommission_requests as requests;
 use crate::plan::Plan;
@@ -50,7 +50,12 @@ pub enum Refusal {
 }
 
 pub async fn switch(app: &App, switch: Switch) -> Result<Result<Switched, Refusal>> {
-    let (plan, settings): (Arc<Plan>, Arc<Settings>) = (check::fit(app).await?, app.settings.clone());
+    // Disabling deletes sessions and what follows them, which takes the whole policy. Enabling writes one column.
+    let plan: Arc<Plan> = match switch.is_disabled {
+        true => check::fit(app).await?,
+        false => app.plan_despite(directory::spares_the_tenant_row).await?,
+    };
+    let settings: Arc<Settings> = app.settings.clone();
     app.exclusively(move |conn| match admit(conn, &plan, &switch)? {
         Ok((tenant, leaving)) => apply(conn, &plan, &settings, &switch, tenant, leaving).map(Ok),
         Err(refusal) => Ok(Err(refusal)),

@@ -1,12 +1,13 @@
 //! Reads the settings, and words their errors without quoting a secret.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use config::{Config, ConfigError, Environment, File, FileFormat, Map};
+use config::{Config, ConfigError, File, FileFormat};
 use serde::{Deserialize, Deserializer, de};
 
-use super::{Secret, Settings};
+use super::{Secret, Settings, environment};
 use crate::{spelling, text_file};
 
 const DEFAULT_FILE: &str = "offboard.toml";
@@ -15,7 +16,7 @@ impl Settings {
     /// Reads `file`, or `offboard.toml` if it is there, and then the environment.
     pub fn load(file: Option<&Path>) -> Result<Settings> {
         let path: &Path = file.unwrap_or(Path::new(DEFAULT_FILE));
-        let variables: Map<String, String> = variables();
+        let variables: BTreeMap<String, String> = environment::variables();
         let text: String = if file.is_some() || path.exists() {
             text_file::read(path)?
         } else if variables.contains_key("OFFBOARD_DATABASE__URL") {
@@ -34,24 +35,16 @@ impl Settings {
     }
 }
 
-/// Only names that can be settings: others with the prefix belong to someone else.
-fn variables() -> Map<String, String> {
-    std::env::vars_os()
-        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
-        .filter(|(name, _)| name == "OFFBOARD_POLICY" || (name.starts_with("OFFBOARD_") && name.contains("__")))
-        .collect()
-}
-
-fn parse(text: &str, variables: Map<String, String>, folder: PathBuf) -> Result<Settings> {
+fn parse(text: &str, variables: BTreeMap<String, String>, folder: PathBuf) -> Result<Settings> {
     // config's own syntax error would print the line, which may hold a password.
-    if let Err(error) = text.parse::<toml::Table>() {
+    let mut file: toml::Table = text.parse().map_err(|error: toml::de::Error| {
         let line: usize = text[..error.span().map_or(0, |span| span.start)].matches('\n').count() + 1;
         let remedy: &str = text_file::toml_remedy(text.lines().nth(line - 1).unwrap_or_default());
-        bail!("line {line} is not valid TOML: {}; {remedy}", error.message());
-    }
+        anyhow!("line {line} is not valid TOML: {}; {remedy}", error.message())
+    })?;
+    environment::apply(&variables, &mut file);
     let mut settings: Settings = Config::builder()
-        .add_source(File::from_str(text, FileFormat::Toml))
-        .add_source(Environment::with_prefix("OFFBOARD").prefix_separator("_").separator("__").source(Some(variables)))
+        .add_source(File::from_str(&file.to_string(), FileFormat::Toml))
         .build()
         .and_then(Config::try_deserialize)
         .map_err(|error| anyhow!(explain(error)))?;
@@ -101,7 +94,7 @@ mod tests {
     use super::*;
 
     fn error(text: &str) -> String {
-        parse(text, Map::new(), PathBuf::new()).unwrap_err().to_string()
+        parse(text, BTreeMap::new(), PathBuf::new()).unwrap_err().to_string()
     }
 
     #[test]
@@ -127,8 +120,20 @@ mod tests {
     }
 
     #[test]
+    fn a_variable_finds_a_name_whatever_its_case_and_punctuation() {
+        let text = "database.url = 'postgres://'\nhooks.Billing.url = 'a'\nstores.'s.one'.url = 'a'";
+        for names in [["HOOKS__BILLING", "STORES__S_ONE"], ["HOOKS__Billing", "stores__s.one"]] {
+            let variables = [names[0], names[1], "HOOKS__Crm", "HOOKS__SEARCH"]
+                .map(|name| (format!("OFFBOARD_{name}__URL"), "b".to_owned()));
+            let settings = parse(text, variables.into(), PathBuf::new()).unwrap();
+            assert_eq!(settings.hooks.keys().collect::<Vec<_>>(), ["Billing", "Crm", "search"]);
+            assert_eq!((settings.hooks["Billing"].url.expose(), settings.stores["s.one"].url.as_str()), ("b", "b"));
+        }
+    }
+
+    #[test]
     fn the_environment_overrides_the_file() {
-        let variables = Map::from([("OFFBOARD_WORKER__MAX_PER_HOUR".to_owned(), "3".to_owned())]);
+        let variables = BTreeMap::from([("OFFBOARD_WORKER__MAX_PER_HOUR".to_owned(), "3".to_owned())]);
         let settings =
             parse("[database]\nurl = 'postgres://'\n[worker]\nmax_per_hour = 9", variables, "/etc".into()).unwrap();
         assert_eq!((settings.worker.max_per_hour, settings.policy), (3, "/etc/policy.toml".into()));

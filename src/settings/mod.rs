@@ -1,5 +1,6 @@
 //! `offboard.toml`, and the environment variables that override it.
 
+mod environment;
 mod load;
 mod schedule;
 mod secret;

@@ -78,3 +78,19 @@ fn requests_are_paged_and_the_chart_counts_what_it_cannot_draw() {
     first.says("1 block expired earlier").says("1 block will expire in over 15 years");
     api.get("/?before=2").says("North Clinic").never_says("Older requests");
 }
+
+#[test]
+fn the_certificate_has_the_swept_files_and_the_archive_while_it_is_kept() {
+    let w = World::clinic();
+    w.configure("export.store = 'default'");
+    w.put_file(&crate::support::clinic::key(NORTH, "stray"));
+    w.split(NORTH);
+    let expiry = w.value("SELECT to_char(expires_at AT TIME ZONE 'UTC', 'YYYY-MM-DD HH24:MI') FROM offboard.exports");
+    let api = w.api();
+    let page = api.get("/requests/1").says("1 file deleted from the tenant").says(&format!("to expire at {expiry}"));
+    page.says(&format!("until the first cleanup after {expiry}")).never_says("offboard-exports");
+
+    w.sql("UPDATE offboard.exports SET expires_at = now()");
+    w.cleanup();
+    api.get("/requests/1").says("was written to store default").never_says("until the first cleanup");
+}

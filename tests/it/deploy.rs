@@ -187,3 +187,23 @@ fn the_man_pages_and_completions_need_no_settings_and_cover_the_commands() {
         Output::of(&mut offboard(&["completions", shell])).ok().says("display-name");
     }
 }
+
+#[test]
+fn the_role_can_be_made_before_there_is_a_policy_and_check_prints_the_rest() {
+    let w = World::unmigrated(&format!("{SCHEMA}{DATA}"), POLICY);
+    w.put_clinic_files();
+    let role = format!("offboard_{}", w.database);
+    let mut psql = Command::new(w.cluster.bin().join("psql"));
+    psql.args(["-X", "-d", &w.url(), "-f", concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/role.sql")]);
+    Output::of(psql.args(["-v", &format!("role={role}")])).ok();
+    w.sql(&format!("ALTER ROLE {role} PASSWORD 'fake'"));
+    w.configure(&format!("database.url = 'postgres://{role}:fake@127.0.0.1:{}/{}'", w.cluster.port(), w.database));
+    w.run(&["init"]).ok();
+
+    let report = w.run(&["check", "--json"]).exits(1).json();
+    assert_eq!(report["errors"], 1);
+    w.sql(report["diagnostics"][0]["help"].as_str().unwrap());
+    w.run(&["migrate"]).ok();
+    w.split(NORTH);
+    w.run(&["blocks", "restore", "pets", "3", "--to", crate::support::clinic::SOUTH.0, "--reason", "case 1"]).ok();
+}

@@ -123,3 +123,20 @@ fn a_tenant_disabled_while_its_request_runs_stays_so_when_that_fails() {
     assert_eq!(w.state(request), "failed");
     assert_eq!(w.rows(DISABLED), ["north"]);
 }
+
+#[test]
+fn a_tenant_can_be_read_and_enabled_while_the_policy_does_not_fit() {
+    let w = World::clinic();
+    let api = w.api();
+    [NORTH, SOUTH].iter().for_each(|tenant| drop(api.put(tenant.0, true).is(200)));
+    w.sql("CREATE TABLE newcomer (id int, user_id bigint REFERENCES users); ALTER TABLE users ADD n int NOT NULL DEFAULT 1 CHECK (n > 0)");
+    assert_eq!(api.get(&format!("/api/tenant/{}", NORTH.0)).is(200).json()["userCount"], 5);
+    api.put(NORTH.0, false).is(200);
+
+    w.sql("DROP TABLE attachments");
+    api.get("/api/tenant").is(200);
+    w.run(&["enable", SOUTH.0]).ok();
+    assert!(w.rows(DISABLED).is_empty());
+    w.sql("ALTER TABLE clinics RENAME is_disabled TO is_off");
+    api.put(NORTH.0, false).is(503).says("is_disabled");
+}

@@ -89,3 +89,29 @@ fn waiting_on_a_terminal_shows_a_spinner_and_fails_with_the_request() {
         "{screen}"
     );
 }
+
+#[test]
+fn a_wrong_name_is_told_at_once_and_the_request_is_kept() {
+    let w = World::clinic();
+    let request = |name| w.run(&["request", "--id", NORTH.0, "--name", name, "--display-name", NORTH.2]);
+    request("nort").exits(1).says("tenant_name differs").never_says("queued");
+    request("north").ok().says("Request 2 is queued");
+    w.run_once();
+    assert_eq!((w.state(1), w.state(2)), ("rejected".into(), "done".into()));
+
+    w.run(&["status", "99"]).exits(1).says("offboard audit --action request.created");
+    w.run(&["audit", "--action", "request.created"]).ok().says("request 2");
+}
+
+#[test]
+fn a_requests_text_has_a_limit_at_every_door() {
+    let w = World::clinic();
+    let (longest, over) = ("é".repeat(10_000), "é".repeat(10_001));
+    let request = |reason| w.run(&["request", "--id", "x", "--name", "x", "--display-name", "x", "--reason", reason]);
+    request(&over).exits(1).says("the reason is over 10000 characters");
+    let insert = format!("INSERT INTO {REQUESTS} (tenant_id, tenant_name, display_name) VALUES ('x', 'x', '{over}')");
+    assert!(w.try_sql(&insert).unwrap_err().contains("at_most_10000_characters"));
+    w.api().delete(crate::support::Tenant(NORTH.0, NORTH.1, &over)).is(400).says("over 10000 characters");
+    assert_eq!(w.count(REQUESTS), 0);
+    request(&longest).says("on record");
+}

@@ -128,3 +128,17 @@ fn thousands_of_tombstones_and_requests_still_fit_a_screen() {
     assert!(shown.lines().count() <= 30 && shown.lines().all(|line| line.chars().count() <= 120), "{shown}");
     assert_eq!(w.run(&["status", "--tombstones"]).ok().stdout.lines().count(), 5001);
 }
+
+#[test]
+fn outbox_work_that_waits_for_a_legal_hold_is_not_stuck() {
+    let w = World::orgs();
+    w.add_files("notes", crate::support::outside::ONE, &["t/1/a"]);
+    std::fs::rename(w.store(), w.path("unmounted")).unwrap();
+    let request = w.split_until_stuck(crate::support::outside::ONE, "cannot open the folder");
+    w.run(&["hold", "add", "--tenant", "1", "--reason", "case 1"]).ok();
+    w.run_once();
+    assert!(w.error(request).contains("legal hold"));
+    w.run(&["status"]).ok().says("All is well").says("0 items stuck").says("items under a legal hold");
+    let outbox = &w.run_json(&["status"])["outbox"];
+    assert!(outbox["stuck"][0].is_null() && outbox["oldest_seconds"].is_null(), "{outbox}");
+}

@@ -2,8 +2,10 @@
 
 use axum::extract::rejection::PathRejection;
 use axum::extract::{self, Path};
+use chrono::{DateTime, Utc};
 use itertools::Itertools;
 use maud::{Markup, html};
+use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{Failure, badge, charts, kept, page};
@@ -27,8 +29,9 @@ const MEANINGS: [&str; 7] = [
 ];
 
 /// The counts in a receipt's `files`.
-const FILES: [(&str, &str); 6] = [
+const FILES: [(&str, &str); 7] = [
     ("deleted", "deleted"),
+    ("swept", "deleted from the tenant's containers, where no row named them"),
     ("retained", "asked to be deleted, and retained by the store"),
     ("blocked", "blocked: stored in the vault until their blocks are purged"),
     ("kept", "left in place, since a remaining row names them"),
@@ -135,7 +138,13 @@ fn files(files: &Map<String, Value>) -> Markup {
                     @else { "The tenant's containers were not left empty. A file stays while a remaining row names it." }
                 }
             }
-            @if files.contains_key("export") { li { "An archive of the tenant's data was written before the split." } }
+            @if let Some(export) = files.get("export") {
+                li {
+                    "An archive of the tenant's data was written to store " (words(&export["store"])) " before the split"
+                    @if let Ok(expiry) = DateTime::<Utc>::deserialize(&export["expires_at"]) { ", to expire at " (time(expiry)) }
+                    "."
+                }
+            }
         }
         @for (store, setting) in files.get("store_keeps_copies").and_then(Value::as_object).into_iter().flatten() {
             p .notice { "Store " (store) " may keep copies of deleted files (" (words(setting)) ")." }

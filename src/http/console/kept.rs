@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use crate::jobs::blocks::census::Blocked;
 use crate::jobs::certificate::Kept;
 use crate::jobs::overview::tombstones::{Tombstones, keeper};
-use crate::words::days;
+use crate::words::{days, time};
 
 pub fn all(kept: &Kept) -> Markup {
     html! {
@@ -17,6 +17,12 @@ pub fn all(kept: &Kept) -> Markup {
         }
         @if kept.blocks.is_empty() { p { "No blocks." } } @else { (blocks(&kept.blocks)) }
         @if kept.tombstones.count == 0 { p { "No anonymised rows." } } @else { (tombstones(&kept.tombstones)) }
+        @for archive in &kept.archives {
+            p {
+                "An archive of the tenant's data is in store " (archive.store) " until the first cleanup after "
+                (time(archive.expires_at)) "."
+            }
+        }
     }
 }
 

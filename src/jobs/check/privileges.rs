@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use diesel::PgConnection;
+use indexmap::IndexMap;
 use itertools::Itertools;
 use serde::Deserialize;
 
@@ -10,11 +11,13 @@ use crate::diagnostic::{Code, Diagnostic};
 use crate::plan::{Plan, Table};
 use crate::policy::Role;
 use crate::sql;
+use crate::words::count;
 
 #[derive(Deserialize)]
 struct Rights {
     usage: bool,
     select: bool,
+    insert: bool,
     update: bool,
     delete: bool,
     refresh: bool,
@@ -59,6 +62,9 @@ pub fn missing(conn: &mut PgConnection, plan: &Plan) -> Result<Vec<Diagnostic>> 
 
     let oids: Vec<i64> = plan.tables.iter().map(|table| table.relation.oid).collect();
     let rights: Vec<Rights> = query(include_str!("rights.sql")).ints(&oids).rows(conn)?;
+    let can_restore: bool = plan.tables.iter().any(|table| table.has(Role::Object));
+    // Tables that lack the same rights share one error, and one GRANT.
+    let mut lacking: IndexMap<(String, bool), Vec<&Table>> = IndexMap::new();
     for (table, rights) in plan.tables.iter().zip(rights).filter(|(table, _)| !table.rules.is_empty()) {
         let (name, target): (&str, String) = (table.name(), table.relation.sql());
         let needs: [(&str, bool, bool); 3] = [
@@ -73,7 +79,8 @@ pub fn missing(conn: &mut PgConnection, plan: &Plan) -> Result<Vec<Diagnostic>> 
             found.push(lacks(format!("use the schema {schema}"), format!("GRANT USAGE ON SCHEMA {schema} TO {role};")));
         }
         if !absent.is_empty() {
-            problems.push(lacks(format!("{absent} in `{name}`"), format!("GRANT {absent} ON {target} TO {role};")));
+            let lacks_insert: bool = can_restore && loses_rows(table) && !rights.insert;
+            lacking.entry((absent, lacks_insert)).or_default().push(table);
         }
         if table.has(Role::View) && !rights.refresh {
             let remedy: String = format!(
@@ -88,6 +95,20 @@ pub fn missing(conn: &mut PgConnection, plan: &Plan) -> Result<Vec<Diagnostic>> 
             problems.push(Diagnostic::error(Code::RowSecurity, message, format!("ALTER ROLE {role} BYPASSRLS;")));
         }
         found.extend(problems.into_iter().map(|problem| problem.at(table.rules[0].spec.table.span())));
+    }
+    for ((absent, lacks_insert), tables) in lacking {
+        let more: String = match tables.len() as u64 - 1 {
+            0 => String::new(),
+            others => format!(" and {}", count(others, "other table")),
+        };
+        let targets: String = tables.iter().map(|table| table.relation.sql()).join(", ");
+        let grant: String = match lacks_insert {
+            true => format!("GRANT {absent}, INSERT ON {targets} TO {role}; -- INSERT is for `blocks restore`"),
+            false => format!("GRANT {absent} ON {targets} TO {role};"),
+        };
+        found.push(
+            lacks(format!("{absent} in `{}`{more}", tables[0].name()), grant).at(tables[0].rules[0].spec.table.span()),
+        );
     }
     Ok(found)
 }

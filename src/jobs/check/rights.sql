@@ -2,6 +2,7 @@
 SELECT has_schema_privilege(c.relnamespace, 'USAGE') AS usage,
        has_table_privilege(c.oid, 'SELECT') AS select,
        has_any_column_privilege(c.oid, 'UPDATE') AS update,
+       has_table_privilege(c.oid, 'INSERT') AS insert,
        has_table_privilege(c.oid, 'DELETE') AS delete,
        pg_has_role(c.relowner, 'USAGE')
            OR CASE WHEN current_setting('server_version_num')::int >= 170000 THEN has_table_privilege(c.oid, 'MAINTAIN') ELSE false END AS refresh,

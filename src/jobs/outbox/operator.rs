@@ -41,6 +41,8 @@ pub struct Summary {
     /// How many items have an error. `stuck` has the oldest of them.
     pub stuck_count: u64,
     pub stuck: Vec<Listed>,
+    /// How many items wait for a legal hold to be lifted. They count neither as stuck nor as the oldest.
+    pub held_count: u64,
 }
 
 pub fn outstanding(conn: &mut PgConnection, request: i64) -> Result<i64> {
@@ -60,11 +62,14 @@ pub fn last_error(conn: &mut PgConnection, request: i64) -> Result<Option<String
 }
 
 pub fn summary(conn: &mut PgConnection) -> Result<Summary> {
-    let totals: &str = "SELECT coalesce(sum(greatest(cardinality(keys), 1)), 0)::bigint AS depth,
-                               extract(epoch FROM now() - min(created_at))::float8 AS oldest_seconds,
-                               count(error) AS stuck_count
-                        FROM offboard.outbox";
-    let totals: Summary = query(totals).rows(conn)?.pop().unwrap_or_default();
+    let totals: String = format!(
+        "SELECT coalesce(sum(greatest(files, 1)), 0)::bigint AS depth,
+                extract(epoch FROM now() - min(created_at) FILTER (WHERE NOT is_held))::float8 AS oldest_seconds,
+                count(error) FILTER (WHERE NOT is_held) AS stuck_count, count(*) FILTER (WHERE is_held) AS held_count
+         FROM ({}) item",
+        include_str!("list.sql")
+    );
+    let totals: Summary = query(totals).int(None).int(0).int(i64::MAX).int(0).rows(conn)?.pop().unwrap_or_default();
     Ok(Summary { stuck: select(conn, None, true, STUCK_IN_SUMMARY, 3)?, ..totals })
 }
 

@@ -43,7 +43,7 @@ impl Queue {
 }
 
 pub(super) fn read(conn: &mut PgConnection, worker: &Worker) -> Result<Queue> {
-    let open = requests::table.filter(dsl::state.eq_any(State::OPEN.map(|state| state.to_string())));
+    let open = requests::table.filter(dsl::state.eq_any(State::open_names()));
     let failures = requests::table.filter(sql::<Bool>(IS_RECENT_FAILURE));
     let recent: BTreeMap<State, u64> = count_by_state(conn, IS_RECENT_FAILURE)?;
     Ok(Queue {

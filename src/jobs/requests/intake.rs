@@ -1,15 +1,52 @@
-//! Queues a request for a caller who needs the verdict now, and who may ask twice.
+//! Queues a request for a caller who needs the verdict now.
+
+use std::sync::Arc;
 
 use anyhow::Result;
 use diesel::prelude::*;
 
 use super::verification::{Claim, Rejection, verify};
 use super::{NewRequest, Request, State};
+use crate::app::App;
 use crate::db::locks;
 use crate::db::schema::decommission_requests::{self as requests, dsl};
 use crate::jobs::departed;
 use crate::jobs::tenants::{self, Found};
 use crate::plan::Plan;
+
+/// As the table's CHECK has it.
+const LONGEST_TEXT: usize = 10_000;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0} is over {LONGEST_TEXT} characters, so nothing was queued")]
+pub struct TooLong(&'static str);
+
+/// Stores the request whatever it says, since it is the evidence, and tells if the daemon will reject it.
+pub async fn queue(app: &App, new: NewRequest) -> Result<(Request, Option<Rejection>)> {
+    check_lengths(&new)?;
+    // Queueing takes neither a policy nor a right to read the tenants.
+    let plan: Option<Arc<Plan>> = app.plan().await.ok();
+    let queue = move |conn: &mut PgConnection| {
+        let request: Request = super::insert(conn, &new).and_then(|id| super::get(conn, id))?;
+        let rejection: Option<Rejection> =
+            plan.and_then(|plan| conn.transaction(|conn| verify(conn, &plan, &request.claim())).ok()?.err());
+        Ok((request, rejection))
+    };
+    app.db.transaction(queue).await
+}
+
+pub fn check_lengths(new: &NewRequest) -> Result<(), TooLong> {
+    let texts: [(&str, &str); 4] = [
+        ("the id", &new.tenant_id),
+        ("the name", &new.tenant_name),
+        ("the display name", &new.display_name),
+        ("the reason", new.reason.as_deref().unwrap_or_default()),
+    ];
+    texts
+        .into_iter()
+        .find(|(_, text)| text.chars().count() > LONGEST_TEXT)
+        .map_or(Ok(()), |(what, _)| Err(TooLong(what)))
+}
 
 /// The id of the new request, or of the same one if it is already under way. A rejected one is not stored.
 pub fn submit(conn: &mut PgConnection, plan: &Plan, new: &NewRequest) -> Result<Result<i64, Rejection>> {
@@ -29,7 +66,7 @@ pub fn submit(conn: &mut PgConnection, plan: &Plan, new: &NewRequest) -> Result<
 /// The open requests for the tenant with this key, verified or not, oldest first.
 pub fn open_for(conn: &mut PgConnection, key: &str) -> Result<Vec<Request>> {
     let open = requests::table
-        .filter(dsl::state.eq_any(State::OPEN.map(|state| state.to_string())))
+        .filter(dsl::state.eq_any(State::open_names()))
         .filter(dsl::tenant_key.eq(key).or(dsl::tenant_key.is_null().and(dsl::tenant_id.eq(key))));
     Ok(open.order(dsl::id).select(Request::as_select()).load(conn)?)
 }

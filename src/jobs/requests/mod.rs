@@ -12,7 +12,9 @@
 
 pub mod admission;
 pub mod intake;
+mod state;
 pub mod verification;
+mod wording;
 
 use anyhow::{Context, Result, bail};
 use chrono::{DateTime, Utc};
@@ -20,42 +22,13 @@ use diesel::dsl::now;
 use diesel::prelude::*;
 use serde::Serialize;
 use serde_json::Value;
-use strum::{Display, EnumIter, EnumString};
+
+pub use state::State;
 
 use super::audit::{self, Entry};
 use super::receipt::Receipt;
 use crate::db::query;
 use crate::db::schema::decommission_requests::{self as requests, dsl};
-use crate::words::time;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Display, EnumString, EnumIter)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum State {
-    Pending,
-    Running,
-    Finishing,
-    Done,
-    Rejected,
-    Failed,
-    Cancelled,
-}
-
-impl State {
-    pub const OPEN: [State; 3] = [State::Pending, State::Running, State::Finishing];
-
-    pub fn is_open(self) -> bool {
-        State::OPEN.contains(&self)
-    }
-}
-
-impl TryFrom<String> for State {
-    type Error = strum::ParseError;
-
-    fn try_from(text: String) -> Result<State, Self::Error> {
-        text.parse()
-    }
-}
 
 #[derive(Debug, Clone, Queryable, Selectable, Serialize)]
 #[diesel(table_name = requests)]
@@ -104,30 +77,6 @@ impl Request {
         self.tenant_key.as_deref().unwrap_or(&self.tenant_id)
     }
 
-    /// The state, how far along it is, and what it waits for.
-    pub fn progress(&self) -> String {
-        let batches: Option<String> = (self.batches_done < self.batches_total)
-            .then(|| format!(", batch {} of {}", self.batches_done + 1, self.batches_total));
-        let error: Option<String> = self.error.as_ref().map(|error| format!(": {error}"));
-        format!("{}{}{}", self.state, batches.unwrap_or_default(), error.unwrap_or_default())
-    }
-
-    /// What was asked, by whom and when, as far as it is known.
-    pub fn facts(&self) -> Vec<(&'static str, String)> {
-        let facts: [(&str, Option<String>); 9] = [
-            ("tenant", Some(format!("{} ({}, {})", self.display_name, self.tenant_name, self.tenant_id))),
-            ("state", Some(self.progress())),
-            ("reason", self.reason.clone()),
-            ("by", self.api_key.as_ref().map(|key| format!("key {key}")).or(self.requested_by.clone())),
-            ("requested", Some(time(self.created_at))),
-            ("not before", self.not_before.map(time)),
-            ("started", self.started_at.map(time)),
-            ("split", self.split_at.map(time)),
-            ("ended", self.finished_at.map(time)),
-        ];
-        facts.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
-    }
-
     pub fn read_receipt(&self) -> Result<Receipt> {
         Ok(self.receipt.clone().map(serde_json::from_value).transpose()?.unwrap_or_default())
     }
@@ -142,7 +91,9 @@ pub fn find(conn: &mut PgConnection, id: i64) -> Result<Option<Request>> {
 }
 
 pub fn get(conn: &mut PgConnection, id: i64) -> Result<Request> {
-    find(conn, id)?.with_context(|| format!("there is no request {id}; `offboard status` lists them"))
+    find(conn, id)?.with_context(|| {
+        format!("there is no request {id}; `offboard audit --action request.created` lists those that there are")
+    })
 }
 
 /// Oldest first.
@@ -219,9 +170,7 @@ pub(super) fn end(
 
 /// Says why open requests are waiting, or that they no longer are.
 pub(super) fn explain(conn: &mut PgConnection, ids: &[i64], why: Option<&str>) -> Result<()> {
-    let open = requests::table
-        .filter(dsl::id.eq_any(ids))
-        .filter(dsl::state.eq_any(State::OPEN.map(|state| state.to_string())));
+    let open = requests::table.filter(dsl::id.eq_any(ids)).filter(dsl::state.eq_any(State::open_names()));
     let requests: usize =
         diesel::update(open.filter(dsl::error.is_distinct_from(why))).set(dsl::error.eq(why)).execute(conn)?;
     if let Some(why) = why.filter(|_| requests > 0) {

@@ -73,8 +73,6 @@ pub fn verify(conn: &mut PgConnection, plan: &Plan, claim: &Claim) -> Result<Res
 
 /// Another verified request for the tenant that has not split it yet, or is still doing so.
 fn under_way(conn: &mut PgConnection, key: &str, except: Option<i64>) -> Result<Option<i64>> {
-    let open = requests::table
-        .filter(dsl::tenant_key.eq(key))
-        .filter(dsl::state.eq_any(State::OPEN.map(|state| state.to_string())));
+    let open = requests::table.filter(dsl::tenant_key.eq(key)).filter(dsl::state.eq_any(State::open_names()));
     Ok(open.filter(dsl::id.nullable().is_distinct_from(except)).select(diesel::dsl::min(dsl::id)).first(conn)?)
 }

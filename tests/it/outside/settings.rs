@@ -81,3 +81,18 @@ fn a_hook_needs_its_settings_and_a_real_secret() {
     w.write("secret", &format!("{}\n", super::receiver::SECRET));
     w.run(&["check"]).ok();
 }
+
+#[test]
+fn localhost_in_a_file_url_is_the_host() {
+    let w = World::orgs();
+    w.configure(&format!("stores.default.url = 'file://localhost{}'", w.store().display()));
+    w.run(&["check"]).ok();
+}
+
+#[test]
+fn utf_16_without_a_byte_order_mark_is_named_as_a_wrong_encoding() {
+    let w = World::orgs();
+    let bytes: Vec<u8> = w.read("policy.toml").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    std::fs::write(w.path("policy.toml"), bytes).unwrap();
+    w.run(&["check"]).exits(1).says("save it with the encoding UTF-8").never_says("syntax");
+}

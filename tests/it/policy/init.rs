@@ -180,3 +180,16 @@ fn odd_names_stay_text_in_the_draft() {
     w.set_policy(&answered(&w.run(&["init"]).ok().stdout));
     w.run(&["check"]).ok();
 }
+
+#[test]
+fn a_path_is_taken_for_a_file_and_a_type_filter_is_written_plainly() {
+    let draft = draft(
+        r#"CREATE TABLE accounts (id int PRIMARY KEY, name text);
+           CREATE TABLE leases (id int PRIMARY KEY, account_id int REFERENCES accounts, contract_path text, scan_file text, path text);
+           CREATE TABLE notes (id int PRIMARY KEY, account_id int REFERENCES accounts, record_id int, record_type text,
+                               "ownerId" int, "ownerType" text)"#,
+    );
+    assert!(draft.contains(r#"files = ["contract_path", "scan_file"]"#), "{draft}");
+    assert!(draft.contains(r#"where = "record_type = 'TYPE'""#), "{draft}");
+    assert!(draft.contains(r#"where = "\"ownerType\" = 'TYPE'""#), "{draft}");
+}

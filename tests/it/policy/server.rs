@@ -20,7 +20,12 @@ fn the_grants_that_check_prints_are_enough_to_pass_it() {
         "{}",
         w.run(&["check"]).text()
     );
-    w.run(&["check"]).exits(1).says("GRANT SELECT, UPDATE, DELETE ON \"public\".\"pets\"").never_says("\"breeds\"");
+    w.run(&["check"])
+        .exits(1)
+        .says("GRANT SELECT, UPDATE, DELETE, INSERT ON ")
+        .says("\"pets\", ")
+        .never_says("\"breeds\"");
+    assert_eq!(w.diagnostics(&[]).len(), 3);
     w.run(&["check", "--schema-only"]).ok();
     w.follow_help();
     w.finds(&[]);
