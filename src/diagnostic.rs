@@ -46,6 +46,7 @@ pub enum Code {
     TiedRecord,
     UnknownProtected,
     StoreKeepsCopies,
+    NoFiles,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]

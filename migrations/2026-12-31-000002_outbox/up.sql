@@ -1,7 +1,7 @@
 -- In the order in which work is taken. src/jobs/outbox/item.rs says what each is.
 CREATE TYPE offboard.task AS ENUM (
     'before_hook', 'export', 'restore', 'after_hook', 'block_prefix', 'copy', 'delete_prefix', 'original',
-    'survey', 'delete', 'purge', 'sweep', 'stray', 'prune', 'close');
+    'lapsed', 'survey', 'delete', 'purge', 'sweep', 'stray', 'prune', 'close');
 
 -- Work outside the database. A row holds many files, so that a file costs no row of its own, and goes when it is done.
 CREATE TABLE offboard.outbox (
@@ -20,6 +20,8 @@ CREATE TABLE offboard.outbox (
     blocks     bigint[] NOT NULL DEFAULT '{}',
     -- The keys that had no file before deleting began.
     missing    text[] NOT NULL DEFAULT '{}',
+    -- The keys that an undeclared column mentions, each with that column. NULL until they have been searched for.
+    mentioned  jsonb,
     webhook_id uuid NOT NULL DEFAULT gen_random_uuid(),
     body       text,
     attempts   integer NOT NULL DEFAULT 0,
@@ -44,16 +46,36 @@ CREATE TABLE offboard.blocked_files (
     -- Its name under offboard-vault/.
     copy      uuid NOT NULL,
     -- There was no file to copy, or an operator dismissed the copy.
-    uncopied  boolean NOT NULL DEFAULT false
+    uncopied  boolean NOT NULL DEFAULT false,
+    -- The original was left at its key for another row.
+    shared    boolean NOT NULL DEFAULT false,
+    -- An operator gave up on the copy, or on deleting the original.
+    dismissed boolean NOT NULL DEFAULT false
 );
 CREATE INDEX ON offboard.blocked_files (block_id);
 CREATE INDEX ON offboard.blocked_files USING hash (key) WHERE uncopied;
 
+-- A blocked row's prefixes. A file under one belongs to the block, whenever it turns up.
+CREATE TABLE offboard.blocked_prefixes (
+    block_id  bigint NOT NULL,
+    tenant_id text NOT NULL,
+    store     text NOT NULL,
+    -- Without a closing slash.
+    prefix    text NOT NULL,
+    vault     text NOT NULL,
+    -- Its listing was refused or dismissed. It still keeps its files from being deleted.
+    dismissed boolean NOT NULL DEFAULT false
+);
+CREATE INDEX ON offboard.blocked_prefixes (block_id);
+CREATE INDEX ON offboard.blocked_prefixes USING hash (prefix);
+
 CREATE TABLE offboard.exports (
-    key        text PRIMARY KEY,
+    id         bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    key        text NOT NULL UNIQUE,
     request_id bigint NOT NULL REFERENCES offboard.decommission_requests,
     tenant_id  text NOT NULL,
     store      text NOT NULL,
+    written_at timestamptz,
     expires_at timestamptz NOT NULL
 );
 

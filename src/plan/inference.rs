@@ -44,7 +44,7 @@ impl Plan {
     }
 
     /// The columns that moving a row under `rule` writes.
-    pub(super) fn moved_columns<'a>(&'a self, table: &Table, rule: &'a Rule) -> BTreeSet<&'a str> {
+    pub fn moved_columns<'a>(&'a self, table: &Table, rule: &'a Rule) -> BTreeSet<&'a str> {
         if !self.can_move(table, rule) {
             return BTreeSet::new();
         }

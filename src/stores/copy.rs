@@ -37,6 +37,17 @@ impl Store {
         target.flush().map_or_else(|fault| vec![Err(fault); transfers.len()], |()| copied)
     }
 
+    /// Replaces each of `keys` that is a hard link by a real copy, which a write to the other name cannot change.
+    pub fn break_links(&self, keys: &[String]) -> Outcome<()> {
+        let Kind::Local(local) = &self.kind else { return Ok(()) };
+        let onto_itself = |key: &String| Transfer { from: key.clone(), to: key.clone(), may_link: false };
+        let transfers: Vec<Transfer> = local.linked(keys)?.into_iter().map(onto_itself).collect();
+        if transfers.is_empty() {
+            return Ok(());
+        }
+        self.copy_to(self, &transfers).into_iter().try_for_each(|copied| copied.map(drop))
+    }
+
     /// Small files cost round trips and so go side by side. Large ones cost memory, and are left to go one at a time.
     fn stream_small_files(&self, target: &Store, transfers: &[Transfer], copied: &mut [Option<Outcome<bool>>]) {
         let runtime: Handle = Handle::current();

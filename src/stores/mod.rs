@@ -154,6 +154,24 @@ impl Store {
         }
     }
 
+    /// Fails if one of offboard's own folders is there, and is closed to it. Writes nothing.
+    pub fn confirm_own_folders(&self) -> Outcome<()> {
+        let Kind::Local(local) = &self.kind else { return Ok(()) };
+        [key::VAULT, key::EXPORTS].into_iter().try_for_each(|folder| {
+            local.may_write_in(folder).map_err(|fault| Fault(format!("in its folder {folder}/: {fault}")))
+        })
+    }
+
+    /// Whether any file is under `prefix`.
+    pub fn has_files(&self, prefix: &str) -> Result<bool> {
+        let mut has_a_file: bool = false;
+        let listed: Result<bool> = self.list(prefix, &mut |_| {
+            has_a_file = true;
+            bail!("one is enough")
+        });
+        if has_a_file { Ok(true) } else { listed.map(|_| false) }
+    }
+
     /// Names the store in a fault that concerns all of it.
     pub fn unusable(&self, fault: Fault) -> Unusable {
         Unusable { store: self.name.clone(), fault }

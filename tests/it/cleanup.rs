@@ -32,7 +32,7 @@ fn the_daemon_cleans_up_at_each_turn_of_its_schedule() {
 
     w.expire_in("object_key = '4'", "-1 second");
     wait_for_blocks(&w, &["invoices 1", "pets 3", "pets 5"]);
-    wait_until("the files", || w.vault_files().len() == 4);
+    wait_until("the files", || w.all_files().iter().filter(|key| key.starts_with("offboard-vault/")).count() == 4);
     daemon.terminate().ok();
 }
 

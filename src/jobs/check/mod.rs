@@ -1,7 +1,11 @@
 //! Holds the policy against the schema, the privileges, the data and the stores.
 
 mod data;
+mod moving_keys;
+mod outside;
 mod privileges;
+mod samples;
+mod settings;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,7 +15,6 @@ use diesel::connection::SimpleConnection;
 use diesel::{Connection, PgConnection};
 use itertools::Itertools;
 
-use super::outbox;
 use crate::app::App;
 use crate::catalog::Catalog;
 use crate::db;
@@ -27,8 +30,9 @@ pub async fn all(app: &App, source: &str, schema_only: bool) -> Result<Vec<Diagn
     let (policy, mut found): (Option<Policy>, Vec<Diagnostic>) = Policy::read(source);
     if let Some(policy) = policy {
         if !schema_only {
-            found.extend(outbox::check(&app.settings, &policy));
-            found.extend(outbox::probe(app, &policy).await);
+            found.extend(settings::problems(&app.settings, &policy));
+            found.extend(outside::probe(app, &policy).await);
+            found.extend(samples::absent(app).await?);
         }
         let against_database = move |conn: &mut PgConnection| {
             let (plan, mut found): (Option<Plan>, Vec<Diagnostic>) = plan::draft(&policy, &Catalog::load(conn)?);
@@ -49,7 +53,7 @@ pub async fn all(app: &App, source: &str, schema_only: bool) -> Result<Vec<Diagn
 /// down is no such thing: its work waits in the outbox.
 pub async fn fit(app: &App) -> Result<Arc<Plan>> {
     let plan: Arc<Plan> = app.plan().await?;
-    let mut found: Vec<Diagnostic> = outbox::check(&app.settings, &plan.policy);
+    let mut found: Vec<Diagnostic> = settings::problems(&app.settings, &plan.policy);
     let for_server: Arc<Plan> = plan.clone();
     let lock_timeout: Duration = app.settings.worker.lock_timeout;
     let against_database = move |conn: &mut PgConnection| {
@@ -79,6 +83,7 @@ fn with_server(
         let is_readable: bool = found.is_empty() && !has(&|error| error.code == Code::UnknownColumn);
         found.extend(data::problems(conn, plan, !has(&|_| true), is_readable)?);
     }
+    found.extend(moving_keys::problems(conn, plan)?);
     Ok(found)
 }
 

@@ -8,13 +8,16 @@ use diesel::PgConnection;
 use itertools::Itertools;
 use serde::Deserialize;
 
+use super::words::reads;
 use crate::db::{self, query};
-use crate::plan::{Plan, Table};
+use crate::plan::{FileSource, Plan, Rule, Table};
 use crate::sql;
 use crate::stores::key;
 
 /// Under PostgreSQL's deadlock_timeout, so that a migration is never the one to fail.
 const LOCK_TIMEOUT: Duration = Duration::from_millis(500);
+
+pub const UNLISTED: &str = include_str!("unlisted.sql");
 
 /// The strongest first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -23,14 +26,15 @@ pub enum Claim {
     Row,
     /// One of the tasks that were asked about has it.
     Queued,
-    /// A blocked row names it, and got no copy.
+    /// A blocked row names it, by its key or by a prefix, and has no copy.
     Uncopied,
 }
 
 /// The outbox's tasks that need an original to be there.
 pub const COPIES: &[&str] = &["block_prefix", "copy"];
 /// Those that will see to a file, one way or another.
-pub const ALL_FILE_WORK: &[&str] = &["block_prefix", "copy", "delete_prefix", "original", "survey", "delete", "stray"];
+pub const ALL_FILE_WORK: &[&str] =
+    &["block_prefix", "copy", "delete_prefix", "original", "lapsed", "survey", "delete", "stray"];
 
 #[derive(Deserialize)]
 struct Claimed {
@@ -53,7 +57,8 @@ pub fn on(
     let asked = |key: &str, is_prefix: bool| format!("{key} = ANY (${})", if is_prefix { 2 } else { 1 });
     let rows: String = named_by_rows(plan, Some(store), &|_| "false".to_owned(), asked);
     let tasks: Vec<String> = tasks.iter().map(ToString::to_string).collect();
-    let statement = query(format!(include_str!("claims.sql"), rows = rows)).texts(keys).texts(&folders);
+    let statement =
+        query(format!(include_str!("claims.sql"), rows = rows, unlisted = UNLISTED)).texts(keys).texts(&folders);
     // Rolled back, so that the application's migrations do not wait behind these locks while a store is slow.
     let found: Vec<Claimed> = db::rehearse(conn, |conn| {
         db::locks::give_way_after(conn, LOCK_TIMEOUT)?;
@@ -80,9 +85,9 @@ pub fn named_by_rows(
 ) -> String {
     let sources = plan.file_sources().into_iter().filter(|source| store.is_none_or(|store| source.store == store));
     let selects = sources.map(|source| {
-        let key: String = if source.is_prefix { format!("rtrim({}, '/')", source.key) } else { source.key.clone() };
+        let key: String = key_of(&source);
         let conditions: [String; 3] =
-            [wanted(&key, source.is_prefix), source.rule.condition.clone(), sql::not(&goes(source.table))];
+            [wanted(&key, source.is_prefix), protecting_rows(&source), sql::not(&goes(source.table))];
         format!(
             "SELECT {}, {key} COLLATE \"default\", {} FROM {} WHERE {}",
             sql::literal(source.store),
@@ -92,4 +97,22 @@ pub fn named_by_rows(
         )
     });
     selects.chain(["SELECT '', '', false WHERE false".to_owned()]).join("\nUNION ALL ")
+}
+
+/// A source's key, or its prefix without the closing slash.
+pub fn key_of(source: &FileSource) -> String {
+    if source.is_prefix { format!("rtrim({}, '/')", source.key) } else { source.key.clone() }
+}
+
+/// The rows whose value of `source` keeps a file: those of its rule, and those for which the policy does not say.
+pub fn protecting_rows(source: &FileSource) -> String {
+    let explains = |rule: &Rule| match source.column {
+        Some(column) => rule.spec.files.iter().any(|files| reads(files, column)),
+        // An expression may make no sense for another rule's rows.
+        None => true,
+    };
+    match source.table.under(explains).as_str() {
+        "true" => source.rule.condition.clone(),
+        explained => sql::any([source.rule.condition.clone(), sql::not(explained)]),
+    }
 }

@@ -11,3 +11,5 @@ WHERE target = $3 AND task = ANY ($4::offboard.task[]) AND task IN ('block_prefi
 UNION ALL
 SELECT key COLLATE "default", false, 'uncopied' FROM offboard.blocked_files
 WHERE uncopied AND store = $3 AND key = ANY ($1)
+UNION ALL
+SELECT key, false, 'uncopied' FROM ({unlisted}) unlisted

@@ -29,6 +29,11 @@ pub fn containers_of<'a>(policy: &'a Policy, tenant: &'a str) -> impl Iterator<I
     })
 }
 
+/// Whether `key` is in one of the tenant's containers in `store`.
+pub fn holds(policy: &Policy, tenant: &str, store: &str, key: &str) -> bool {
+    containers_of(policy, tenant).any(|place| place.store == store && key::is_under(key, &place.prefix))
+}
+
 /// Whether `prefix` is one folder that the tenant's key alone leads to.
 pub fn is_plain(prefix: &str, tenant: &str) -> bool {
     !tenant.is_empty() && !tenant.contains('/') && prefix.contains(tenant) && key::check_foreign(prefix).is_ok()

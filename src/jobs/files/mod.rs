@@ -3,6 +3,7 @@
 pub mod claims;
 pub mod containers;
 mod survey;
+pub mod words;
 
 pub use containers::covering_others;
 pub use survey::{KEYS_PER_BATCH, survey, unnamed_files};

@@ -15,7 +15,7 @@ use crate::app::App;
 use crate::db::query;
 use crate::jobs::export::{self, Exported};
 use crate::plan::Plan;
-use crate::settings::Export;
+use crate::settings::{Export, Settings};
 use crate::stores::{Details, Store, Upload, key};
 
 /// It is listed before it is written, so that even an unfinished one expires.
@@ -38,6 +38,21 @@ pub fn queue(conn: &mut PgConnection, export: &Export, request: i64, tenant: &st
     .map(drop)
 }
 
+/// Call this just before the split. True if the archive is out of date, and a new one has been queued to go first.
+/// Otherwise its expiry counts from now.
+pub fn renew_archive(conn: &mut PgConnection, settings: &Settings, request: i64, tenant: &str) -> Result<bool> {
+    let Some(export) = &settings.export else { return Ok(false) };
+    let latest: Option<(i64, bool)> = query(include_str!("latest_export.sql")).int(request).column(conn)?.pop();
+    match latest {
+        Some((_, true)) => queue(conn, export, request, tenant).map(|()| true),
+        Some((id, false)) => {
+            query(include_str!("extend_export.sql")).int(id).int(export.expiry.as_secs() as i64).execute(conn)?;
+            Ok(false)
+        }
+        None => Ok(false),
+    }
+}
+
 pub fn write(step: &mut Step) -> Result<()> {
     if !step.is_before_the_split()? {
         return Ok(());
@@ -57,7 +72,9 @@ pub fn write(step: &mut Step) -> Result<()> {
 
     let expiry: Option<i64> = step.app.settings.export.as_ref().map(|export| export.expiry.as_secs() as i64);
     let expires_at: DateTime<Utc> = query(
-        "UPDATE offboard.exports SET expires_at = coalesce(clock_timestamp() + $2 * interval '1 second', expires_at)
+        "UPDATE offboard.exports
+         SET written_at = clock_timestamp(),
+             expires_at = coalesce(clock_timestamp() + $2 * interval '1 second', expires_at)
          WHERE key = $1 RETURNING expires_at",
     )
     .text(key.as_str())

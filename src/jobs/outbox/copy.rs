@@ -10,6 +10,7 @@ use uuid::Uuid;
 use super::item::{Address, Files, Task};
 use super::step::Step;
 use crate::db::query;
+use crate::jobs::approval;
 use crate::jobs::files::claims::{self, Claim};
 use crate::stores::{Store, Transfer, key};
 
@@ -30,12 +31,14 @@ pub fn copy(step: &mut Step) -> Result<()> {
     let (from, to): (&Store, &Store) = (step.store(&address.target)?, step.store(address.vault())?);
     let claims: Vec<Option<Claim>> = claims::on(step.conn, step.plan()?, &address.target, &files.keys, &[])?;
     let is_visible = |at: usize| claims[at] == Some(Claim::Row);
+    // The originals then stay until someone approves, and could be written to meanwhile.
+    let originals_wait: bool = !approval::risky_edits(step.conn, &step.plan()?.policy)?.is_empty();
 
     let size: usize = if from.is_local() && to.is_local() { LOCAL_SLICE } else { REMOTE_SLICE };
     let transfer = |&at: &usize| Transfer {
         from: files.keys[at].clone(),
         to: copy_key(&files.copies[at]),
-        may_link: !is_visible(at),
+        may_link: !is_visible(at) && !originals_wait,
     };
     let done: Vec<(usize, bool)> = step.in_slices(&[from, to], &wanted, size, |_, slice| {
         Ok(from.copy_to(to, &slice.iter().map(transfer).collect::<Vec<Transfer>>()))
@@ -47,10 +50,10 @@ pub fn copy(step: &mut Step) -> Result<()> {
     step.tally.count("missing", missing.len());
     let still_named: Vec<usize> = copied.iter().copied().filter(|&at| is_visible(at)).collect();
     step.tally.count("kept", count_once(step.conn, address, &files.at(&still_named))?);
-    mark_uncopied(step.conn, &files.at(&missing))?;
+    mark_uncopied(step.conn, &files.at(&missing), false)?;
     // Those that a row names too: whoever deletes that row meanwhile leaves the file to this copy.
-    let originals = copied.iter().chain(&needless).map(|&at| files.keys[at].clone()).dedup();
-    step.then(Task::Original, &Files::of(originals.collect()))
+    step.then(Task::Original, &Files::of(files.keys_at(&copied).into_iter().dedup().collect()))?;
+    step.then(Task::Lapsed, &Files::of(files.keys_at(&needless).into_iter().dedup().collect()))
 }
 
 /// A file's copies can be in several items. It counts in the one that has the first of them.
@@ -78,16 +81,18 @@ fn ended_blocks(conn: &mut PgConnection, blocks: &[i64]) -> Result<HashSet<i64>>
 }
 
 /// Records that these copies will not be made.
-pub fn mark_uncopied(conn: &mut PgConnection, files: &Files) -> Result<()> {
+pub fn mark_uncopied(conn: &mut PgConnection, files: &Files, is_dismissed: bool) -> Result<()> {
     if files.keys.is_empty() {
         return Ok(());
     }
     query(
-        "UPDATE offboard.blocked_files f SET uncopied = true FROM unnest($1, $2::uuid[]) given (block_id, copy)
+        "UPDATE offboard.blocked_files f SET uncopied = true, dismissed = ($3 = 1)
+         FROM unnest($1, $2::uuid[]) given (block_id, copy)
          WHERE f.block_id = given.block_id AND f.copy = given.copy",
     )
     .ints(&files.blocks)
     .texts(&files.copies)
+    .int(i64::from(is_dismissed))
     .execute(conn)?;
     Ok(())
 }
@@ -107,4 +112,33 @@ pub fn block(conn: &mut PgConnection, address: &Address, mut files: Files) -> Re
     .texts(&files.copies)
     .execute(conn)?;
     address.with(Task::Copy).queue(conn, &files)
+}
+
+/// Queues the copies of files that have turned up, and whose claim is [`Claim::Uncopied`].
+pub fn block_late(conn: &mut PgConnection, request: Option<i64>, store: &str, keys: &[String]) -> Result<()> {
+    if !keys.is_empty() {
+        let queue: String = format!(include_str!("copy_late.sql"), unlisted = claims::UNLISTED);
+        query(queue).texts(keys).int(request).text(store).execute(conn)?;
+    }
+    Ok(())
+}
+
+/// Records that these originals stay for another row, and parts them from their copies.
+pub fn leave_originals(step: &mut Step, keys: &[String]) -> Result<()> {
+    if keys.is_empty() {
+        return Ok(());
+    }
+    // The rows stay locked, so no purge deletes a copy while it is being written again.
+    let copies: Vec<(String, String)> = query(
+        "UPDATE offboard.blocked_files SET shared = true WHERE store = $1 AND key = ANY ($2) AND NOT uncopied
+         RETURNING ARRAY[vault, copy::text]",
+    )
+    .text(step.address.target.as_str())
+    .texts(keys)
+    .column(step.conn)?;
+    for (vault, copies) in copies.into_iter().map(|(vault, copy)| (vault, copy_key(&copy))).into_group_map() {
+        let vault: &Store = step.store(&vault)?;
+        vault.break_links(&copies).map_err(|fault| vault.unusable(fault))?;
+    }
+    Ok(())
 }

@@ -5,8 +5,9 @@ use std::collections::HashSet;
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 
-use super::item::{Address, Files, KEYS_PER_ITEM, Task};
+use super::item::{Address, Files, KEYS_PER_ITEM, Mentioned, Task};
 use super::step::Step;
+use super::{copy, undeclared};
 use crate::db::{locks, query};
 use crate::jobs::departed;
 use crate::jobs::files::claims::{self, COPIES, Claim};
@@ -53,8 +54,13 @@ fn blocked_by_another_batch(step: &mut Step) -> Result<Vec<String>> {
 pub fn delete(step: &mut Step) -> Result<()> {
     let (address, files): (&Address, &Files) = (step.address, step.files);
     let store: &Store = step.store(&address.target)?;
+    let is_live =
+        |step: &mut Step| step.is_departed().map(|is_departed| !is_departed && address.task != Task::Original);
+    // A sweep has made its own search, and nothing in a live tenant's containers is deleted.
+    let mentioned: Mentioned =
+        if address.task == Task::Stray || is_live(step)? { Mentioned::new() } else { undeclared::mentioned(step)? };
     take_turn(step)?;
-    let is_live: bool = address.task != Task::Original && !step.is_departed()?;
+    let is_live: bool = is_live(step)?;
     let in_use: Vec<String> = containers_of(&step.plan()?.policy, &address.tenant_id)
         .filter(|place| is_live && place.store == address.target)
         .map(|place| place.prefix)
@@ -64,6 +70,13 @@ pub fn delete(step: &mut Step) -> Result<()> {
         let key: &str = &files.keys[at];
         claims[at].is_none() && !store.is_marker(key) && !in_use.iter().any(|prefix| key::is_under(key, prefix))
     });
+    let (doubtful, free): (Vec<usize>, Vec<usize>) =
+        free.into_iter().partition(|&at| mentioned.contains_key(&files.keys[at]));
+    doubtful.iter().for_each(|&at| step.fail(at, undeclared::fault(&mentioned[&files.keys[at]])));
+    if address.task == Task::Original {
+        let named = kept.iter().copied().filter(|&at| claims[at] == Some(Claim::Row));
+        copy::leave_originals(step, &files.keys_at(&named.chain(doubtful).collect::<Vec<usize>>()))?;
+    }
     match address.task {
         Task::Delete => {
             step.tally.count("kept", kept.len());

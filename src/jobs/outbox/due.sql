@@ -14,7 +14,7 @@ WHERE (o.attempts = 0 OR o.due_at <= $1::timestamptz)
       SELECT FROM offboard.outbox first
       WHERE first.tenant_id = o.tenant_id AND CASE
           WHEN o.task = 'export' THEN first.task = 'before_hook' AND first.request_id = o.request_id
-          WHEN o.task IN ('restore', 'original', 'purge') THEN first.task = 'copy' AND first.attempts = 0
+          WHEN o.task IN ('restore', 'original', 'lapsed', 'purge') THEN first.task = 'copy' AND first.attempts = 0
           WHEN o.task = 'sweep' THEN first.task BETWEEN 'block_prefix' AND 'delete' AND first.attempts = 0
           WHEN o.task IN ('prune', 'close') THEN first.task BETWEEN 'block_prefix' AND 'stray'
               AND first.target = o.target AND first.request_id IS NOT DISTINCT FROM o.request_id

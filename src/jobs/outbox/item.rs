@@ -1,5 +1,7 @@
 //! One row of the outbox.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use diesel::PgConnection;
 use serde::{Deserialize, Serialize};
@@ -28,6 +30,8 @@ pub enum Task {
     DeletePrefix,
     /// Deletes the originals of copied files.
     Original,
+    /// Deletes what a block that has ended left at its old keys. There is no copy of it.
+    Lapsed,
     /// Notes which files are missing, before deleting makes that impossible to tell.
     Survey,
     Delete,
@@ -62,7 +66,12 @@ pub struct Files {
     pub copies: Vec<String>,
     pub blocks: Vec<i64>,
     pub missing: Vec<String>,
+    /// `None` until the keys have been searched for.
+    pub mentioned: Option<Mentioned>,
 }
+
+/// Keys that a column mentions which no `files` entry has, each with that column.
+pub type Mentioned = BTreeMap<String, String>;
 
 #[derive(Deserialize)]
 pub struct Item {
@@ -79,7 +88,8 @@ impl Item {
     pub fn load(conn: &mut PgConnection, id: i64) -> Result<Option<Item>> {
         let select: &str = "
             SELECT id, task, request_id, tenant_id, target, vault, webhook_id, body, attempts,
-                   json_build_object('keys', keys, 'copies', copies, 'blocks', blocks, 'missing', missing) AS files
+                   json_build_object('keys', keys, 'copies', copies, 'blocks', blocks, 'missing', missing,
+                                     'mentioned', mentioned) AS files
             FROM offboard.outbox WHERE id = $1";
         Ok(query(select).int(id).rows(conn)?.pop())
     }
@@ -101,8 +111,9 @@ impl Address {
     /// Returns the new item's id.
     pub fn insert(&self, conn: &mut PgConnection, files: &Files) -> Result<i64> {
         query(
-            "INSERT INTO offboard.outbox (task, request_id, tenant_id, target, vault, keys, copies, blocks, missing)
-             VALUES ($1::offboard.task, $2, $3, $4, $5, $6, $7, $8, $9) RETURNING id",
+            "INSERT INTO offboard.outbox
+                 (task, request_id, tenant_id, target, vault, keys, copies, blocks, missing, mentioned)
+             VALUES ($1::offboard.task, $2, $3, $4, $5, $6, $7, $8, $9, nullif($10, 'null')) RETURNING id",
         )
         .text(<&str>::from(self.task))
         .int(self.request_id)
@@ -113,6 +124,7 @@ impl Address {
         .texts(&files.copies)
         .ints(&files.blocks)
         .texts(&files.missing)
+        .json(serde_json::to_value(&files.mentioned)?)
         .value(conn)
     }
 
@@ -140,6 +152,7 @@ impl Files {
             copies: pick(&self.copies, positions),
             blocks: pick(&self.blocks, positions),
             missing: self.missing.clone(),
+            mentioned: self.mentioned.clone(),
         }
     }
 }

@@ -9,11 +9,11 @@ FROM offboard.vault v
 JOIN offboard.blocks b ON b.id = v.block_id
 JOIN offboard.shapes s ON s.id = v.shape_id,
      unnest(v.fields) WITH ORDINALITY field (raw, number),
-     LATERAL (SELECT replace(replace(raw, E'\\/', '/'), '%2F', '/')) plain (value),
+     LATERAL (SELECT replace(replace(replace(raw, E'\\/', '/'), '%2F', '/'), '%2f', '/')) plain (value),
      LATERAL (SELECT s.shape -> 'columns' -> (number::integer - 1)) shaped (definition),
      LATERAL (SELECT s.table_name || '.' || (definition ->> 'name')) named (place)
 WHERE CASE WHEN strpos(value, $2) > 0 THEN true
            -- A number or a date is not a key, even where a file has that name.
            WHEN b.tenants && $1 AND definition ->> 'type' ~ 'text|char'
-               THEN (SELECT true FROM pg_temp.ob_strays WHERE key = $2 || value LIMIT 1) END
+               THEN (SELECT true FROM pg_temp.ob_doomed WHERE bytes = convert_to($2 || value, 'UTF8') LIMIT 1) END
   AND NOT EXISTS (SELECT FROM offboard.blocked_files f WHERE f.block_id = v.block_id AND f.key = value)

@@ -7,6 +7,7 @@
 //!
 //! ```text
 //! block_prefix -> copy -> original        a blocked row's file
+//! purge, lapsed                           the same, once its block has ended
 //! survey | delete_prefix -> delete        a deleted row's file
 //! sweep -> stray, close                   a tenant's containers
 //! ```
@@ -15,7 +16,6 @@
 
 mod archive;
 mod blocked;
-mod check;
 mod copy;
 mod delete;
 mod hooks;
@@ -23,17 +23,21 @@ mod item;
 mod mentions;
 mod nightly;
 mod operator;
+mod permit;
 mod prefixes;
 mod queue;
 mod receipt;
 mod remains;
 mod restore;
 mod step;
+mod stragglers;
 mod sweep;
+mod texts;
+mod undeclared;
 mod worker;
 
+pub use archive::renew_archive;
 pub use blocked::{BlockedFile, blocked_files};
-pub use check::{check, probe};
 pub use hooks::{queue_after_hooks, queue_before_split};
 pub use item::Task;
 pub use nightly::nightly;

@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 use std::mem;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use diesel::PgConnection;
 use itertools::Itertools;
 use serde::Deserialize;
 
 use super::item::KEYS_PER_ITEM;
-use super::queue;
 use super::sweep::Grace;
+use super::{queue, stragglers};
 use crate::app::App;
 use crate::db::query;
 use crate::jobs::departed;
@@ -29,23 +29,36 @@ struct Departed {
     has_deletes: bool,
 }
 
-/// Queues the expired archives, and a sweep for each departed tenant whose containers need one.
+/// Queues the expired archives, the blocked files that are still in sight, and the sweeps that are needed.
 pub async fn nightly(app: &App) -> Result<()> {
     // On its own, so that it does not depend on every store being up.
-    app.db
+    let watched: Vec<String> = app
+        .db
         .transaction(|conn| {
             query(include_str!("expire_exports.sql")).execute(conn)?;
-            // A prefix can be listed just as its block is purged.
-            queue::release(conn, "NOT EXISTS (SELECT FROM offboard.blocks b WHERE b.id = f.block_id)")
+            // A prefix can be listed just as its block is purged, and a restored block leaves its prefixes behind.
+            let has_ended: &str = "NOT EXISTS (SELECT FROM offboard.blocks b WHERE b.id = f.block_id)";
+            query(format!("DELETE FROM offboard.blocked_prefixes f WHERE {has_ended}")).execute(conn)?;
+            queue::release(conn, has_ended)?;
+            stragglers::stores(conn)
         })
         .await?;
-    let (plan, shared): (Arc<Plan>, App) = (app.plan().await?, app.clone());
-    app.db
-        .transaction(move |conn| {
-            let due: Vec<String> = tenants_to_sweep(conn, &shared, &plan)?;
-            queue::queue_containers(conn, &plan, None, &due)
-        })
-        .await
+    let plan: Arc<Plan> = app.plan().await?;
+    let mut outcome: Result<()> = Ok(());
+    for store in watched {
+        let (shared, plan): (App, Arc<Plan>) = (app.clone(), plan.clone());
+        let recover = move |conn: &mut PgConnection| {
+            stragglers::recover(conn, &shared, &plan, &store)
+                .with_context(|| format!("cannot look for blocked files in store `{store}`"))
+        };
+        outcome = outcome.and(app.db.transaction(recover).await);
+    }
+    let shared: App = app.clone();
+    let sweep = move |conn: &mut PgConnection| {
+        let due: Vec<String> = tenants_to_sweep(conn, &shared, &plan)?;
+        queue::queue_containers(conn, &plan, None, &due)
+    };
+    outcome.and(app.db.transaction(sweep).await)
 }
 
 fn tenants_to_sweep(conn: &mut PgConnection, app: &App, plan: &Plan) -> Result<Vec<String>> {
@@ -96,7 +109,8 @@ fn look_through<'t>(
                 if batch.len() >= KEYS_PER_ITEM { examine(mem::take(&mut batch), due) } else { Ok(()) }
             });
             // The sweep meets the same error, and keeps it in sight without holding up the other tenants.
-            let can_go: bool = is_empty && (place.is_bucket || store.is_local());
+            let can_go: bool =
+                is_empty && if store.is_local() { store.size(&place.prefix) != Ok(None) } else { place.is_bucket };
             if exists.map_or(true, |exists| exists && can_go) {
                 due.insert(tenant_id);
             }

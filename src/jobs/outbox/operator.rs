@@ -107,9 +107,22 @@ pub fn dismiss(conn: &mut PgConnection, stores: &Stores, id: i64, actor: &str, r
     query("DELETE FROM offboard.outbox WHERE id = $1").int(id).execute(conn)?;
 
     let mut tally: Tally = Tally::default();
+    // Or the next cleanup would queue the same work again.
+    let mark = |table: &str, condition: &str| {
+        query(format!(
+            "UPDATE offboard.{table} SET dismissed = true WHERE tenant_id = $1 AND store = $2 AND {condition}"
+        ))
+        .text(address.tenant_id.as_str())
+        .text(address.target.as_str())
+        .texts(&files.keys)
+    };
     match address.task {
         Task::Restore => restore::require_copies_lost(stores, &address, &files)?,
-        Task::Copy => copy::mark_uncopied(conn, &files)?,
+        Task::Copy => copy::mark_uncopied(conn, &files, true)?,
+        Task::Original => mark("blocked_files", "key = ANY ($3)").execute(conn).map(drop)?,
+        Task::BlockPrefix => {
+            mark("blocked_prefixes", "prefix IN (SELECT rtrim(unnest($3), '/'))").execute(conn).map(drop)?
+        }
         Task::Sweep | Task::Close => tally.note_containers(false),
         _ => {}
     }

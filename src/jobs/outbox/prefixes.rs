@@ -8,7 +8,7 @@ use diesel::PgConnection;
 use super::copy;
 use super::item::{Address, Files, KEYS_PER_ITEM, Task};
 use super::step::Step;
-use crate::db;
+use crate::db::{self, query};
 use crate::jobs::files::containers;
 use crate::stores::{Entry, Fault, Outcome, Store, key};
 
@@ -22,6 +22,9 @@ pub fn expand(step: &mut Step) -> Result<()> {
     let folders: Vec<String> = files.keys.iter().map(|prefix| folder(prefix).to_owned()).collect();
     let too_wide: Vec<String> =
         containers::covering_others(step.conn, step.plan()?, &address.target, &address.tenant_id, &folders)?;
+    if address.task == Task::BlockPrefix && !too_wide.is_empty() {
+        narrow(step, &too_wide)?;
+    }
     let valid: Vec<usize> = step.keep_valid(step.positions(), |prefix| {
         if too_wide.iter().any(|wide| wide == folder(prefix)) {
             return Err(Fault("the prefix covers another tenant's container; nothing was touched".into()));
@@ -36,6 +39,25 @@ pub fn expand(step: &mut Step) -> Result<()> {
     })?;
     hand_on(step.conn, address, found)?;
     step.then(Task::Prune, &Files::of(listed.into_iter().map(|(at, ())| folders[at].clone()).collect()))
+}
+
+/// Or the block would claim its neighbours' files for as long as it lasts. It keeps its claim on the tenant's own.
+fn narrow(step: &mut Step, too_wide: &[String]) -> Result<()> {
+    let Address { tenant_id, target, .. } = step.address;
+    let places = containers::containers_of(&step.plan()?.policy, tenant_id).filter(|place| place.store == target);
+    query(
+        "WITH wide AS (DELETE FROM offboard.blocked_prefixes
+                       WHERE tenant_id = $1 AND store = $2 AND prefix = ANY ($3) RETURNING *)
+         INSERT INTO offboard.blocked_prefixes (block_id, tenant_id, store, prefix, vault, dismissed)
+         SELECT block_id, tenant_id, store, own, vault, true
+         FROM wide, unnest($4) own WHERE starts_with(own, prefix || '/')",
+    )
+    .text(tenant_id.as_str())
+    .text(target.as_str())
+    .texts(too_wide)
+    .texts(&places.map(|place| place.prefix).collect::<Vec<String>>())
+    .execute(step.conn)
+    .map(drop)
 }
 
 /// Adds the files under `prefix` to `found`, all or none.

@@ -76,6 +76,7 @@ pub fn queue_containers(conn: &mut PgConnection, plan: &Plan, request: Option<i6
 
 /// Queues the deletion of the copies of the blocks in `pg_temp.ob_purged`.
 pub fn release_blocks(conn: &mut PgConnection) -> Result<()> {
+    query(include_str!("release_prefixes.sql")).int(KEYS_PER_ITEM as i64).execute(conn)?;
     release(conn, "f.block_id IN (SELECT id FROM pg_temp.ob_purged)")
 }
 

@@ -8,9 +8,9 @@ WITH released AS (
                 THEN vault END,
            $2 || '/' || copy
     FROM released
-    -- A file that was never copied may have turned up at its key since.
+    -- A file that was never copied may have turned up at its key since, and a shared one may have lost its last row.
     UNION ALL
-    SELECT 'original', tenant_id, store, NULL, key COLLATE "default" FROM released WHERE uncopied
+    SELECT 'lapsed', tenant_id, store, NULL, key COLLATE "default" FROM released WHERE uncopied OR shared
 )
 INSERT INTO offboard.outbox (task, tenant_id, target, vault, keys)
 SELECT task::offboard.task, tenant_id, target, vault, array_agg(key)

@@ -1,15 +1,16 @@
 //! What the stores still hold of a tenant, read from the stores themselves, and why.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use diesel::PgConnection;
 use itertools::Itertools;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::copy::copy_key;
 use super::item::{Item, KEYS_PER_ITEM};
+use super::stragglers;
 use super::sweep::Grace;
 use crate::app::App;
 use crate::db::query;
@@ -18,7 +19,7 @@ use crate::jobs::files::claims::{self, ALL_FILE_WORK, Claim};
 use crate::jobs::files::containers::{self, Place, containers_of};
 use crate::jobs::files::survey;
 use crate::plan::Plan;
-use crate::stores::key;
+use crate::stores::{Store, key};
 
 #[derive(Debug, Serialize)]
 pub struct Remains {
@@ -36,6 +37,26 @@ struct Search<'a> {
     is_held: bool,
 }
 
+/// What became of the file at a blocked row's key.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Original {
+    /// The next cleanup sees to it.
+    Watched,
+    Dismissed,
+    Moved,
+}
+
+impl Original {
+    fn reason(self) -> Option<&'static str> {
+        match self {
+            Original::Watched => None,
+            Original::Dismissed => Some("left when an operator dismissed its move to the vault"),
+            Original::Moved => Some("written to a blocked file's old key after that went to the vault"),
+        }
+    }
+}
+
 type Found = BTreeMap<(String, Option<&'static str>), u64>;
 
 pub async fn remaining(app: &App, plan: &Arc<Plan>, tenant: &str) -> Result<Vec<Remains>> {
@@ -51,6 +72,7 @@ pub async fn remaining(app: &App, plan: &Arc<Plan>, tenant: &str) -> Result<Vec<
             let mut found: Found = Found::new();
             search.containers(conn, &mut found)?;
             search.vault(conn, &mut found)?;
+            search.prefixes(conn, &mut found)?;
             search.outbox(conn, &mut found)?;
             let remains = found.into_iter().filter(|(_, count)| *count > 0);
             Ok(remains.map(|((store, why), count)| Remains { store, count, reason: why.map(str::to_owned) }).collect())
@@ -91,7 +113,8 @@ impl Search<'_> {
                     add(found, place.store, self.reason(claim.or(queued)).or(late).or(dismissed), 1);
                 }
                 Ok(())
-            })?;
+            })
+            .with_context(|| format!("cannot look through store `{}`", place.store))?;
         }
         Ok(())
     }
@@ -99,17 +122,25 @@ impl Search<'_> {
     /// The copies, and the originals that are still at their old keys.
     fn vault(&self, conn: &mut PgConnection, found: &mut Found) -> Result<()> {
         query(
-            "DECLARE ob_blocked CURSOR FOR SELECT json_build_array(store, vault, key, copy)::text AS json
+            "DECLARE ob_blocked CURSOR FOR SELECT json_build_array(store, vault, key, copy, CASE
+                 WHEN dismissed THEN 'dismissed' WHEN uncopied OR shared THEN 'watched' ELSE 'moved' END)::text AS json
              FROM offboard.blocked_files WHERE tenant_id = $1",
         )
         .text(self.tenant)
         .execute(conn)?;
         loop {
-            let files: Vec<[String; 4]> = query(format!("FETCH {KEYS_PER_ITEM} FROM ob_blocked")).load(conn)?;
+            let files: Vec<(String, String, String, String, Original)> =
+                query(format!("FETCH {KEYS_PER_ITEM} FROM ob_blocked")).load(conn)?;
             if files.is_empty() {
                 return Ok(());
             }
-            let by_place = files.into_iter().map(|[store, vault, key, copy]| ((store, vault), (key, copy_key(&copy))));
+            let states: HashMap<(String, String), Original> = files
+                .iter()
+                .map(|(store, _, key, _, state)| ((store.clone(), key.clone()), *state))
+                .into_grouping_map()
+                .min();
+            let by_place =
+                files.into_iter().map(|(store, vault, key, copy, _)| ((store, vault), (key, copy_key(&copy))));
             for ((store, vault), files) in by_place.into_group_map() {
                 let (keys, copies): (Vec<String>, Vec<String>) = files.into_iter().unzip();
                 add(
@@ -121,11 +152,35 @@ impl Search<'_> {
                 let keys = keys.into_iter().unique().filter(|key| !self.is_in_a_container(&store, key));
                 let originals: Vec<String> =
                     self.existing(&store, keys.filter(|key| key::check_foreign(key).is_ok()).collect())?;
-                for claim in claims::on(conn, self.plan, &store, &originals, ALL_FILE_WORK)? {
-                    add(found, &store, self.reason(claim), 1);
+                let claims: Vec<Option<Claim>> = claims::on(conn, self.plan, &store, &originals, ALL_FILE_WORK)?;
+                for (key, claim) in originals.into_iter().zip(claims) {
+                    add(found, &store, self.reason(claim).or(states[&(store.clone(), key)].reason()), 1);
                 }
             }
         }
+    }
+
+    /// What has turned up under blocked rows' prefixes, outside the containers.
+    fn prefixes(&self, conn: &mut PgConnection, found: &mut Found) -> Result<()> {
+        let select: &str = "SELECT DISTINCT jsonb_build_array(store, dismissed, prefix)
+                            FROM offboard.blocked_prefixes WHERE tenant_id = $1";
+        let all: Vec<(String, bool, String)> = query(select).text(self.tenant).column(conn)?;
+        let outside = all.into_iter().filter(|(store, _, prefix)| {
+            key::check_foreign(prefix).is_ok() && !self.is_in_a_container(store, &format!("{prefix}/"))
+        });
+        for ((name, is_dismissed), prefixes) in
+            outside.map(|(store, is, prefix)| ((store, is), prefix)).into_group_map()
+        {
+            let reason: Option<&str> = Original::Dismissed.reason().filter(|_| is_dismissed);
+            let count = |conn: &mut PgConnection, keys: Vec<String>| {
+                let late: Vec<String> = stragglers::with_claim(conn, self.plan, &name, keys, Some(Claim::Uncopied))?;
+                add(found, &name, reason, late.len() as u64);
+                Ok(())
+            };
+            stragglers::under_prefixes(conn, self.app, self.plan, self.app.stores.confirmed(&name)?, &prefixes, count)
+                .with_context(|| format!("cannot look through store `{name}`"))?;
+        }
+        Ok(())
     }
 
     /// The archives, and the files elsewhere that are still to be deleted.
@@ -152,7 +207,8 @@ impl Search<'_> {
     }
 
     fn existing(&self, store: &str, keys: Vec<String>) -> Result<Vec<String>> {
-        let sizes = self.app.stores.confirmed(store)?.sizes(&keys).into_iter().zip(keys);
-        sizes.map(|(size, key)| Ok(size?.map(|_| key))).flatten_ok().collect()
+        let store: &Store = self.app.stores.confirmed(store)?;
+        let sizes = store.sizes(&keys).into_iter().zip(keys);
+        sizes.map(|(size, key)| Ok(size.map_err(|fault| store.unusable(fault))?.map(|_| key))).flatten_ok().collect()
     }
 }

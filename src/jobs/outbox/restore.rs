@@ -38,7 +38,7 @@ pub fn restore_files(conn: &mut PgConnection, stores: &Stores, blocks: &[i64], t
                 files.iter().map(|file| (file.key.clone(), file.copy.clone(), file.block_id)).collect();
             // Only for these is it no fault if the vault has no copy.
             let missing: Vec<String> = if is_copied { Vec::new() } else { keys.clone() };
-            address.queue(conn, &Files { keys, copies, blocks, missing })?;
+            address.queue(conn, &Files { keys, copies, blocks, missing, mentioned: None })?;
         }
     }
     Ok(files.iter().filter(|file| !file.uncopied).count())

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use diesel::PgConnection;
 use itertools::Itertools;
 
-use super::item::{Address, Files, Item, Task};
+use super::item::{Address, Files, Item, Mentioned, Task};
 use super::receipt::Tally;
 use super::worker::Reached;
 use crate::app::App;
@@ -27,6 +27,8 @@ pub struct Step<'a> {
     pub address: &'a Address,
     pub files: &'a Files,
     pub tally: Tally,
+    /// Handed on with the keys that there was no time for, so that they are not searched for again.
+    pub mentioned: Option<Mentioned>,
     plan: Option<&'a Plan>,
     reached: &'a mut Reached,
     began: Instant,
@@ -45,7 +47,8 @@ impl<'a> Step<'a> {
         reached: &'a mut Reached,
     ) -> Step<'a> {
         let (address, files, tally, began) = (&item.address, &item.files, Tally::default(), Instant::now());
-        Step { conn, app, item, address, files, tally, plan, reached, began, failed: BTreeMap::new(), untried: vec![] }
+        let (mentioned, failed, untried) = (files.mentioned.clone(), BTreeMap::new(), Vec::new());
+        Step { conn, app, item, address, files, tally, mentioned, plan, reached, began, failed, untried }
     }
 
     pub fn plan(&self) -> Result<&'a Plan> {
@@ -137,8 +140,8 @@ impl<'a> Step<'a> {
 
     /// Takes what is done out of the outbox, and adds it to the receipt. Returns whether nothing failed.
     pub fn finish(self) -> Result<bool> {
-        let Step { conn, item, failed, untried, tally, .. } = self;
-        item.address.queue(conn, &item.files.at(&untried))?;
+        let Step { conn, item, failed, untried, tally, mentioned, .. } = self;
+        item.address.queue(conn, &Files { mentioned, ..item.files.at(&untried) })?;
         // The item keeps its id while any of it is stuck, since operators name it by that.
         let mut failures = failed.iter();
         if let Some((error, positions)) = failures.next() {
@@ -175,7 +178,8 @@ pub fn record_failure(conn: &mut PgConnection, item: &Item, id: i64, error: &str
     let Address { task, target, request_id, .. } = &item.address;
     tracing::warn!(item = id, request = request_id, %task, on = target, retry_in_seconds = seconds, "{error}");
     query(
-        "UPDATE offboard.outbox SET attempts = $2, error = $3, due_at = clock_timestamp() + $4 * interval '1 second'
+        "UPDATE offboard.outbox
+         SET attempts = $2, error = $3, mentioned = NULL, due_at = clock_timestamp() + $4 * interval '1 second'
          WHERE id = $1",
     )
     .int(id)

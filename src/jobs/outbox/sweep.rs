@@ -6,8 +6,9 @@ use diesel::PgConnection;
 use diesel::connection::SimpleConnection;
 use itertools::Itertools;
 
+use super::copy;
 use super::item::{Address, Files, KEYS_PER_ITEM, Task};
-use super::mentions;
+use super::mentions::{self, Search};
 use super::step::Step;
 use crate::db::query;
 use crate::jobs::files::claims::Claim;
@@ -66,7 +67,7 @@ pub fn sweep(step: &mut Step) -> Result<()> {
         .text(address.tenant_id.as_str())
         .execute(step.conn)?;
 
-    step.conn.batch_execute("CREATE TEMP TABLE ob_strays (key text NOT NULL) ON COMMIT DROP")?;
+    step.conn.batch_execute(mentions::CREATE_LIST)?;
     let mut late: usize = 0;
     for place in &places {
         let exists: bool = survey(step.conn, plan, store, &place.prefix, |conn, files| {
@@ -80,12 +81,13 @@ pub fn sweep(step: &mut Step) -> Result<()> {
                     None => strays.push(file.key),
                 }
             }
-            query("INSERT INTO pg_temp.ob_strays SELECT unnest($1)").texts(&strays).execute(conn)?;
-            let copy_after_all = query(include_str!("copy_after_all.sql")).int(address.request_id);
-            copy_after_all.text(address.target.as_str()).texts(&found_again).execute(conn).map(drop)
+            query("INSERT INTO pg_temp.ob_doomed SELECT key, convert_to(key, 'UTF8') FROM unnest($1) key")
+                .texts(&strays)
+                .execute(conn)?;
+            copy::block_late(conn, address.request_id, &address.target, &found_again)
         })?;
         step.tally.count("containers_missing", usize::from(!exists));
-        mentions::protect(step.conn, plan, &app.settings, address, place)?;
+        Search { plan, settings: &app.settings, address, place, is_for_sweep: true }.protect(step.conn)?;
         query(include_str!("queue_strays.sql"))
             .int(address.request_id)
             .text(address.tenant_id.as_str())
@@ -104,7 +106,7 @@ pub fn close(step: &mut Step) -> Result<()> {
         let store: &Store = step.store(place.store)?;
         let keeps: Option<String> = store.keeps_copies(&place.prefix)?;
         store.prune(&place.prefix)?;
-        let is_empty: bool = is_empty(store, &place.prefix)?;
+        let is_empty: bool = !store.has_files(&place.prefix)?;
         if is_empty && place.is_bucket {
             store.remove_bucket(&place.prefix)?;
         }
@@ -113,13 +115,4 @@ pub fn close(step: &mut Step) -> Result<()> {
     }
     step.tally.note_containers(all_gone);
     Ok(())
-}
-
-fn is_empty(store: &Store, prefix: &str) -> Result<bool> {
-    let mut has_a_file: bool = false;
-    let listed: Result<bool> = store.list(prefix, &mut |_| {
-        has_a_file = true;
-        anyhow::bail!("one is enough")
-    });
-    if has_a_file { Ok(false) } else { listed.map(|_| true) }
 }

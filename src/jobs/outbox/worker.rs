@@ -1,7 +1,6 @@
 //! Takes items from the outbox, one transaction each, until none is due.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -9,6 +8,7 @@ use diesel::connection::SimpleConnection;
 use diesel::{Connection, PgConnection};
 
 use super::item::{Item, Task};
+use super::permit::Permit;
 use super::step::{Step, record_failure};
 use super::{archive, copy, delete, hooks, prefixes, restore, sweep};
 use crate::app::App;
@@ -18,8 +18,6 @@ use crate::plan::Plan;
 use crate::stores::Unusable;
 
 const DUE: &str = include_str!("due.sql");
-/// The tasks that need not know what rows name.
-const NEEDS_NO_PLAN: &str = "o.task IN ('before_hook', 'restore', 'purge')";
 /// A long run follows the application's migrations.
 const PLAN_LIFE: Duration = Duration::from_secs(5);
 
@@ -35,17 +33,18 @@ pub type Reached = HashMap<String, Result<(), Unusable>>;
 pub async fn work(app: &App) -> Result<Worked> {
     let mut worked: Worked = Worked::default();
     let Some(began) = app.db.transaction(begin).await? else { return Ok(worked) };
-    let mut plan: Option<Arc<Plan>> = plan_or_explain(app).await?;
+    let mut permit: Permit = Permit::today(app).await?;
     let mut planned: Instant = Instant::now();
     let mut reached: Reached = Reached::new();
     while !app.stop.is_cancelled() {
         if planned.elapsed() > PLAN_LIFE {
-            (plan, planned) = (plan_or_explain(app).await?, Instant::now());
+            permit.explain(app).await?;
+            (permit, planned) = (Permit::today(app).await?, Instant::now());
         }
-        let (shared, plan, began) = (app.clone(), plan.clone(), began.clone());
+        let (shared, permit, began) = (app.clone(), permit.clone(), began.clone());
         let next = move |conn: &mut PgConnection| {
-            let Some(item) = claim(conn, &began, plan.is_some())? else { return Ok((None, reached)) };
-            Ok((Some(attempt(conn, &shared, plan.as_deref(), &item, &mut reached)?), reached))
+            let Some(item) = claim(conn, &began, &permit)? else { return Ok((None, reached)) };
+            Ok((Some(attempt(conn, &shared, permit.plan(), &item, &mut reached)?), reached))
         };
         let succeeded: Option<bool>;
         (succeeded, reached) = app.db.transaction(next).await?;
@@ -54,6 +53,7 @@ pub async fn work(app: &App) -> Result<Worked> {
             None => break,
         }
     }
+    permit.explain(app).await?;
     Ok(worked)
 }
 
@@ -64,26 +64,9 @@ fn begin(conn: &mut PgConnection) -> Result<Option<String>> {
     Ok(any_due.then_some(now))
 }
 
-/// Without a plan, the items that need one say why they wait, and use up no attempts.
-async fn plan_or_explain(app: &App) -> Result<Option<Arc<Plan>>> {
-    let reason: String = match app.plan().await {
-        Ok(plan) => return Ok(Some(plan)),
-        Err(error) if db::is_transient(&error) => return Err(error),
-        Err(error) => db::describe(&error),
-    };
-    let explain: String = format!(
-        "UPDATE offboard.outbox SET error = $1 WHERE id IN (
-             SELECT id FROM offboard.outbox o WHERE NOT {NEEDS_NO_PLAN} AND error IS DISTINCT FROM $1
-             FOR UPDATE SKIP LOCKED)"
-    );
-    app.db.transaction(move |conn| query(explain).text(reason.as_str()).execute(conn)).await?;
-    Ok(None)
-}
-
-fn claim(conn: &mut PgConnection, began: &str, has_plan: bool) -> Result<Option<Item>> {
-    let first: String = format!(
-        "SELECT id {DUE} AND ({has_plan} OR {NEEDS_NO_PLAN}) ORDER BY o.task, o.id LIMIT 1 FOR UPDATE OF o SKIP LOCKED"
-    );
+fn claim(conn: &mut PgConnection, began: &str, permit: &Permit) -> Result<Option<Item>> {
+    let first: String =
+        format!("SELECT id {DUE} AND {} ORDER BY o.task, o.id LIMIT 1 FOR UPDATE OF o SKIP LOCKED", permit.allows());
     query(first).text(began).column(conn)?.pop().map_or(Ok(None), |id| Item::load(conn, id))
 }
 
@@ -123,7 +106,7 @@ fn perform(step: &mut Step) -> Result<()> {
         Task::BlockPrefix | Task::DeletePrefix => prefixes::expand(step),
         Task::Copy => copy::copy(step),
         Task::Survey => delete::survey(step),
-        Task::Original | Task::Delete | Task::Stray => delete::delete(step),
+        Task::Original | Task::Lapsed | Task::Delete | Task::Stray => delete::delete(step),
         Task::Purge => delete::purge(step),
         Task::Sweep => sweep::sweep(step),
         Task::Prune => prefixes::prune(step),

@@ -39,6 +39,9 @@ fn split(conn: &mut PgConnection, pass: &Pass, settings: &Settings, request: &Re
         return Ok(false);
     }
     let tenant: &str = request.tenant();
+    if outbox::renew_archive(conn, settings, request.id, tenant)? {
+        return Ok(true);
+    }
     let scope: Scope = passes::scope_of(conn, plan, tenant)?;
     let lock: String = format!("SELECT FROM {} WHERE {} FOR UPDATE", plan.tenant_table().scan(), plan.is_tenant());
     query(lock).text(tenant).execute(conn).context("cannot lock the tenant's row")?;

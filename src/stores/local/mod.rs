@@ -8,15 +8,16 @@ mod upload;
 use std::collections::BTreeMap;
 use std::fs::{File, Metadata};
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::thread::{self, ScopedJoinHandle};
 
 use anyhow::{Result, bail, ensure};
+use chrono::{DateTime, Utc};
 use nix::errno::Errno;
 use nix::fcntl::{AtFlags, OFlag, openat};
 use nix::sys::stat::{FileStat, Mode, SFlag, fstatat};
-use nix::unistd::{UnlinkatFlags, linkat, unlinkat};
+use nix::unistd::{AccessFlags, UnlinkatFlags, access, linkat, unlinkat};
 use percent_encoding::percent_decode_str;
 use walkdir::WalkDir;
 
@@ -76,6 +77,26 @@ impl Local {
         linked().unwrap_or_else(|fault| vec![Some(Err(fault)); transfers.len()])
     }
 
+    /// Those of `keys` whose file has another name too.
+    pub fn linked<'k>(&self, keys: &'k [String]) -> Outcome<Vec<&'k String>> {
+        let mut folders: Folders = Folders::new(&self.root)?;
+        let mut linked: Vec<&String> = Vec::new();
+        for key in keys {
+            if let Some((folder, name)) = folders.find(key)?
+                && stat(folder, name)?.is_some_and(|file| file.st_nlink > 1)
+            {
+                linked.push(key);
+            }
+        }
+        Ok(linked)
+    }
+
+    /// Fails if the folder exists, and this user may not add files to it.
+    pub fn may_write_in(&self, prefix: &str) -> Outcome<()> {
+        let folder: Option<PathBuf> = self.folder(prefix)?;
+        Ok(folder.map_or(Ok(()), |folder| access(&folder, AccessFlags::W_OK | AccessFlags::X_OK))?)
+    }
+
     /// Where `prefix` is, once it is known to exist and to lead through no link.
     fn folder(&self, prefix: &str) -> Outcome<Option<PathBuf>> {
         Ok(Folders::new(&self.root)?.find(&format!("{prefix}/-"))?.map(|_| self.root.join(prefix)))
@@ -130,7 +151,7 @@ impl Backend for Local {
                 };
             if !metadata.is_dir() {
                 let key: String = entry.path().strip_prefix(&self.root)?.to_string_lossy().into_owned();
-                visit(Entry { key, modified: metadata.modified()?.into() })?;
+                visit(Entry { key, modified: written_at(entry.path(), metadata.modified()?.into()) })?;
             }
         }
         Ok(true)
@@ -197,6 +218,12 @@ fn stat(folder: &OwnedFd, name: &str) -> Outcome<Option<FileStat>> {
         Err(Errno::ENOENT) => Ok(None),
         found => Ok(Some(found?)),
     }
+}
+
+/// An upload can bring a modification time that is still to come. The inode's own time is always the clock's.
+fn written_at(path: &Path, modified: DateTime<Utc>) -> DateTime<Utc> {
+    let inode: Option<Metadata> = (modified > Utc::now()).then(|| path.symlink_metadata().ok()).flatten();
+    inode.and_then(|inode| DateTime::from_timestamp(inode.ctime(), inode.ctime_nsec() as u32)).unwrap_or(modified)
 }
 
 fn is(kind: SFlag, stat: &FileStat) -> bool {

@@ -8,7 +8,7 @@ use crate::support::clinic::{NORTH, key};
 use crate::support::outside::{ONE, SCHEMA, TEN, clinic_files_after, clinic_vault_after, policy};
 use crate::support::{Tenant, World, literal};
 
-fn set_age(w: &World, key: &str, hours: u64) {
+pub fn set_age(w: &World, key: &str, hours: u64) {
     let written = SystemTime::now() - Duration::from_secs(hours * 3600);
     File::open(w.store().join(key)).unwrap().set_modified(written).unwrap();
 }
@@ -120,6 +120,7 @@ fn a_forgotten_files_column_stops_the_sweep_until_the_policy_has_it() {
     }
 
     w.edit_policy("retain = \"5 years\"", "retain = \"5 years\"\nfiles = [\"photo_key\"]");
+    w.run(&["approve", "--yes"]).ok();
     w.finish(request);
     assert_eq!(w.files(), clinic_files_after());
     assert_eq!(w.vault_files(), clinic_vault_after());
@@ -193,4 +194,19 @@ fn verify_reads_the_store_and_finds_a_file_that_nothing_explains() {
     w.run(&["verify", NORTH.0]).exits(1).says("files that no row names");
     w.cleanup();
     w.run(&["verify", NORTH.0]).ok();
+}
+
+#[test]
+fn a_modification_time_in_the_future_counts_from_when_it_was_set() {
+    let w = World::orgs();
+    let put = |key: &str| {
+        w.put_file(key);
+        let future = SystemTime::now() + Duration::from_secs(9999 * 3600);
+        File::open(w.store().join(key)).unwrap().set_modified(future).unwrap();
+    };
+    put("t/1/before");
+    w.split(ONE);
+    put("t/1/after");
+    w.cleanup();
+    assert_eq!(w.files(), ["t/1/after"]);
 }

@@ -329,3 +329,33 @@ fn a_split_in_batches_counts_a_shared_file_once() {
     assert_eq!([w.files().join(" "), w.vault_files().join(" ")], ["terms", "e f terms terms"]);
     assert_eq!(w.receipt(request)["files"], json!({ "blocked": 4, "deleted": 5, "kept": 1, "containers_empty": true }));
 }
+
+#[test]
+fn a_neighbour_s_row_keeps_its_file_under_no_rule_or_one_without_files() {
+    let policy = policy("[]", "['file']").replace("role = 'owned'", "where = \"extra = 'a'\"\nrole = 'owned'")
+        + "[[rule]]\ntable = 'notes'\nwhere = \"extra = 'b'\"\nrole = 'owned'";
+    let w = World::new(SCHEMA, &policy);
+    ["own", "unruled", "ruled"].iter().for_each(|key| w.put_file(key));
+    w.sql(
+        "INSERT INTO notes (org_id, file, extra) VALUES ('1', 'own', 'a'), ('1', 'unruled', 'a'), ('1', 'ruled', 'a'),
+                                                       ('10', 'unruled', 'new'), ('10', 'ruled', 'b')",
+    );
+    w.split(ONE);
+    assert_eq!(w.files(), ["ruled", "unruled"]);
+}
+
+#[test]
+fn a_copy_is_parted_from_an_original_that_a_row_names_again() {
+    let w = World::orgs();
+    w.add_files("bills", ONE, &["bill"]);
+    let barrier = w.barrier_after("copy");
+    let request = w.request(ONE);
+    let _daemon = w.daemon();
+    barrier.wait_for_arrival();
+    w.name_file("notes", TEN, "bill");
+    barrier.release();
+    w.wait_for_state(request, "done");
+
+    fs::write(w.store().join("bill"), "rewritten in place").unwrap();
+    assert_eq!([w.files(), w.vault_files()], [["bill"], ["bill"]]);
+}

@@ -1,11 +1,15 @@
 //! Files, containers, hooks and the export, on a local folder.
 
+mod approval;
+mod archive;
 mod containers;
 mod crashes;
 mod export;
 mod files;
 mod gcs;
 mod hooks;
+mod late;
+mod mentions;
 pub mod receiver;
 mod restore;
 mod settings;

@@ -1,6 +1,6 @@
 //! What `check` says of stores, containers and hooks. Every endpoint here is a closed port on loopback.
 
-use crate::support::outside::{SCHEMA, policy};
+use crate::support::outside::{ONE, SCHEMA, policy};
 use crate::support::{World, free_port};
 
 #[test]
@@ -67,6 +67,47 @@ fn a_key_that_would_change_when_its_row_moves_is_refused() {
     let w = World::clinic();
     w.edit_policy("[\"photo_key\"]", "[{ key = \"'clinics/' || clinic_id || '/' || photo_key\" }]");
     w.run(&["check"]).exits(1).says("built from `clinic_id`");
+}
+
+#[test]
+fn so_is_one_of_a_follower_or_through_a_subquery_a_generated_column_or_move() {
+    let w = World::clinic();
+    w.sql(
+        "CREATE TABLE photos (id int PRIMARY KEY, clinic_id uuid REFERENCES clinics, pet_id bigint REFERENCES pets,
+                              number int, path text GENERATED ALWAYS AS ('c/' || clinic_id::text) STORED)",
+    );
+    let clinic = w.read("policy.toml");
+    let check = |files: &str| {
+        let rule = "table = 'photos'\nrole = 'follows'\nparent = 'pet_id'\nmove = { number = 'id' }";
+        w.set_policy(&format!("{clinic}\n[[rule]]\n{rule}\nfiles = [{files}]"));
+        w.run(&["check", "--schema-only"])
+    };
+    for (files, column) in [
+        (r#"{ key = "'c/' || clinic_id" }"#, "clinic_id"),
+        (r#"{ prefix = "'c/' || number" }"#, "number"),
+        (r#"{ key = "(SELECT 'c/' || p.clinic_id FROM pets p WHERE p.id = pet_id)" }"#, "clinic_id"),
+        ("'path'", "path"),
+    ] {
+        check(files).exits(1).says("cannot-move").says(&format!("built from `{column}`"));
+    }
+    check(r#"{ key = "'pets/number/' || (SELECT name FROM pets p WHERE p.id = pet_id)" }"#).ok();
+
+    let through_pet =
+        r#"[{ key = "(SELECT p.clinic_id FROM reports r JOIN pets p ON p.id = pet_id WHERE r.id = report_id)" }]"#;
+    w.edit_policy("[\"storage_key\"]", through_pet);
+    w.run(&["check"]).exits(1).says("built from `pets.clinic_id`");
+}
+
+#[test]
+fn a_vault_folder_that_cannot_be_entered_is_named_by_check_and_by_verify() {
+    let w = World::orgs();
+    w.add_files("bills", ONE, &["bill"]);
+    w.split(ONE);
+    // Permissions do not stop root, and a link stops anyone.
+    std::fs::rename(w.store().join("offboard-vault"), w.path("away")).unwrap();
+    std::os::unix::fs::symlink(w.path("away"), w.store().join("offboard-vault")).unwrap();
+    w.run(&["check"]).exits(1).says("cannot use store `default`: in its folder offboard-vault/");
+    w.run(&["verify", "1"]).exits(1).says("cannot use store `default`");
 }
 
 #[test]

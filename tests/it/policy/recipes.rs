@@ -22,16 +22,17 @@ pub const RAILS: Recipe = recipe!("rails");
 pub const PRISMA: Recipe = recipe!("prisma");
 pub const DJANGO: Recipe = recipe!("django");
 
-fn checked(recipe: &Recipe) -> World {
+/// `files` selects the keys that its rows name.
+fn checked(recipe: &Recipe, files: Option<&str>) -> World {
     let w = World::new(&format!("{}{}", recipe.schema, recipe.data), recipe.policy);
+    files.iter().flat_map(|select| w.rows(select)).for_each(|key| w.put_file(&key));
     w.run(&["check", "--strict"]).ok();
     w
 }
 
 #[test]
 fn in_rails_a_blob_goes_with_its_last_attachment_and_its_variants_with_it() {
-    let w = checked(&RAILS);
-    w.rows("SELECT key FROM active_storage_blobs").iter().for_each(|key| w.put_file(key));
+    let w = checked(&RAILS, Some("SELECT key FROM active_storage_blobs"));
     w.split(Tenant("1", "one", "Account 1"));
     w.run(&["verify", "1"]).ok();
 
@@ -50,7 +51,7 @@ fn in_rails_a_blob_goes_with_its_last_attachment_and_its_variants_with_it() {
 
 #[test]
 fn in_prisma_no_cascade_takes_a_signed_contract_or_a_shared_account() {
-    let w = checked(&PRISMA);
+    let w = checked(&PRISMA, None);
     w.split(Tenant("o1", "one", "Organization 1"));
     w.run(&["verify", "o1"]).ok();
 
@@ -63,9 +64,7 @@ fn in_prisma_no_cascade_takes_a_signed_contract_or_a_shared_account() {
 
 #[test]
 fn in_django_students_move_with_their_notes_and_get_numbers_that_do_not_collide() {
-    let w = checked(&DJANGO);
-    w.put_file("syllabi/1.pdf");
-    w.put_file("syllabi/2.pdf");
+    let w = checked(&DJANGO, Some("SELECT syllabus FROM schools_course WHERE syllabus <> ''"));
     w.split(Tenant("1", "one", "School 1"));
     w.run(&["verify", "1"]).ok();
 
