@@ -77,6 +77,32 @@ CREATE TABLE offboard.loose_parts (
 );
 CREATE INDEX ON offboard.loose_parts (tenant_id);
 
+-- What was settled about a departed tenant's rows before the split changed what the policy's SQL reads.
+CREATE TABLE offboard.verdicts (
+    table_name text NOT NULL,
+    key        text[] NOT NULL,
+    tenant_id  text NOT NULL,
+    -- The `where` of the rule that took the row.
+    rule       text,
+    dated_at   timestamptz,
+    is_claimed boolean NOT NULL DEFAULT false,
+    -- It was to go, so it stays the tenant's when the row that says whose it is moves.
+    is_held    boolean NOT NULL DEFAULT false,
+    PRIMARY KEY (table_name, key)
+);
+CREATE INDEX ON offboard.verdicts (tenant_id);
+
+-- For the xmin of a visible row: only the reader's own transaction, or a savepoint in it, can still be in progress.
+CREATE FUNCTION offboard.is_own(writer xid) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    own bigint := pg_current_xact_id()::text::bigint;
+BEGIN
+    RETURN pg_xact_status((own + ((writer::text::bigint - own) & 4294967295))::text::xid8) = 'in progress';
+EXCEPTION WHEN invalid_parameter_value THEN
+    -- A frozen row keeps its number, which may lie in the future once the counter has wrapped.
+    RETURN false;
+END $$;
+
 CREATE TYPE offboard.fate AS ENUM ('move', 'block', 'delete', 'anonymise', 'tombstone', 'held', 'kept');
 
 -- The vault's tables have no foreign keys between them: a check per row would double the cost of a split.

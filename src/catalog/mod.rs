@@ -13,6 +13,8 @@ use crate::sql;
 pub struct Catalog {
     /// By name. A partition is not listed: its keys, indexes and triggers count for its root.
     pub relations: Vec<Relation>,
+    /// Whether `offboard.verdicts` can be read. `check` and `init` also run before `migrate`.
+    pub has_verdicts: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -27,6 +29,8 @@ pub struct Relation {
     pub indexes: Vec<Index>,
     pub foreign_keys: Vec<ForeignKey>,
     pub delete_triggers: Vec<String>,
+    /// On DELETE or on UPDATE.
+    pub has_triggers: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -104,6 +108,10 @@ pub struct ForeignKey {
     pub on_update: Action,
     /// False when only some partitions have it, or the server does not enforce it.
     pub enforced: bool,
+    /// False while it is NOT VALID, when older rows may dangle.
+    pub validated: bool,
+    /// The columns that `ON DELETE SET NULL (…)` names, if it names any.
+    pub nulled: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -122,7 +130,12 @@ impl Catalog {
     pub fn load(conn: &mut PgConnection) -> Result<Catalog> {
         let relations: Vec<Relation> =
             query(include_str!("relations.sql")).load(conn).context("cannot read the schema")?;
-        Ok(Catalog { relations })
+        let has_verdicts: bool = query(
+            "SELECT CASE WHEN has_schema_privilege(to_regnamespace('offboard'), 'USAGE') \
+             THEN has_table_privilege(to_regclass('offboard.verdicts'), 'SELECT') END IS TRUE",
+        )
+        .value(conn)?;
+        Ok(Catalog { relations, has_verdicts })
     }
 
     /// Fails if the schema is no longer this one. A transaction asks before it commits: its locks keep

@@ -93,7 +93,9 @@ indexes AS MATERIALIZED (
     GROUP BY root
 ),
 key_shapes AS (
-    SELECT child.root, k.conname, parent_root.name AS parent, k.confdeltype, k.confupdtype,
+    SELECT child.root, k.conname, parent_root.name AS parent, k.confdeltype, k.confupdtype, k.convalidated,
+           ARRAY(SELECT attname FROM pg_attribute
+                 WHERE attrelid = k.conrelid AND to_jsonb(k) -> 'confdelsetcols' @> to_jsonb(attnum) ORDER BY attnum) AS nulled,
            child.oid = child.root AND coalesce((to_jsonb(k) ->> 'conenforced')::boolean, true)
                AND NOT EXISTS (SELECT FROM pg_trigger t WHERE t.tgconstraint = k.oid AND t.tgenabled IN ('D', 'R')) AS enforced,
            ARRAY(SELECT attname FROM unnest(k.conkey) WITH ORDINALITY u(attnum, n)
@@ -111,25 +113,28 @@ foreign_keys AS MATERIALIZED (
     SELECT root, json_agg(shape ORDER BY name) AS list
     FROM (SELECT root, min(conname::text COLLATE "C") AS name, json_build_object(
               'name', min(conname::text COLLATE "C"), 'columns', columns, 'parent', parent, 'targets', targets, 'enforced', bool_or(enforced),
+              'validated', bool_and(convalidated), 'nulled', min(nulled),
               'on_delete', CASE WHEN count(DISTINCT replace(confdeltype::text, 'r', 'a')) = 1 THEN min(confdeltype::text) ELSE 'c' END,
               'on_update', CASE WHEN count(DISTINCT replace(confupdtype::text, 'r', 'a')) = 1 THEN min(confupdtype::text) ELSE 'c' END) AS shape
           FROM key_shapes GROUP BY root, columns, parent, targets) alike
     GROUP BY root
 ),
-delete_triggers AS MATERIALIZED (
-    SELECT m.root, json_agg(DISTINCT t.tgname) AS list
+-- In tgtype, 8 is DELETE and 16 is UPDATE.
+triggers AS MATERIALIZED (
+    SELECT m.root, json_agg(DISTINCT t.tgname) FILTER (WHERE t.tgtype & 8 <> 0) AS on_delete
     FROM pg_trigger t JOIN member m ON m.oid = t.tgrelid
-    WHERE NOT t.tgisinternal AND t.tgtype & 8 <> 0 AND t.tgenabled IN ('O', 'A')
+    WHERE NOT t.tgisinternal AND t.tgtype & 24 <> 0 AND t.tgenabled IN ('O', 'A')
     GROUP BY m.root
 )
 SELECT json_build_object(
     'oid', m.oid::bigint, 'name', m.name, 'schema', m.nspname, 'bare_name', m.relname, 'kind', m.relkind,
     'columns', coalesce(c.list, '[]'), 'indexes', coalesce(i.list, '[]'),
-    'foreign_keys', coalesce(f.list, '[]'), 'delete_triggers', coalesce(t.list, '[]'))::text AS json
+    'foreign_keys', coalesce(f.list, '[]'), 'delete_triggers', coalesce(t.on_delete, '[]'),
+    'has_triggers', t.root IS NOT NULL)::text AS json
 FROM member m
 LEFT JOIN columns c ON c.root = m.oid
 LEFT JOIN indexes i ON i.root = m.oid
 LEFT JOIN foreign_keys f ON f.root = m.oid
-LEFT JOIN delete_triggers t ON t.root = m.oid
+LEFT JOIN triggers t ON t.root = m.oid
 WHERE m.oid = m.root
 ORDER BY m.name COLLATE "C"

@@ -78,7 +78,7 @@ impl Scope {
 pub fn refresh(conn: &mut PgConnection, plan: &Plan) -> Result<Vec<Departed>> {
     let all: Vec<String> = departed_tenants::table.select(departed_tenants::tenant_id).load(conn)?;
     for tenant in revived(conn, plan, &all)? {
-        for table in ["departed_tenants", "tombstones", "loose_parts"] {
+        for table in ["departed_tenants", "tombstones", "loose_parts", "verdicts"] {
             query(format!("DELETE FROM offboard.{table} WHERE tenant_id = $1")).text(&*tenant).execute(conn)?;
         }
         tracing::warn!(tenant, "the key of a departed tenant is in use again, so it counts as live");

@@ -2,13 +2,14 @@
 
 use anyhow::Result;
 use diesel::PgConnection;
+use diesel::connection::SimpleConnection;
 
 use crate::db;
 use crate::jobs::departed::{self, Departed, Scope};
 use crate::jobs::executor::Executor;
 use crate::jobs::receipt::Receipt;
 use crate::jobs::{approval, outbox, views};
-use crate::plan::{Kind, Pass, Plan, Step};
+use crate::plan::{CREATE_FILE_LIST, Kind, Pass, Plan, Step, Unsigning};
 use crate::settings::Settings;
 
 /// Who a pass is run for.
@@ -88,8 +89,18 @@ impl<'a> Job<'a> {
 
     /// Wipes the signatures that no record needs any more, and returns how many.
     pub fn wipe_signatures(&self, conn: &mut PgConnection) -> Result<u64> {
-        let statements = self.plan.tables_with_tombstones().filter_map(|table| self.plan.wipe_signatures(table));
-        let wiped: u64 = statements.map(|sql| self.scope.query(&sql).execute(conn)).sum::<Result<u64>>()?;
+        let mut wiped: u64 = 0;
+        for Unsigning { files, wipe } in
+            self.plan.tables_with_tombstones().filter_map(|table| self.plan.unsigning(table))
+        {
+            if !files.is_empty() {
+                conn.batch_execute(&format!("{CREATE_FILE_LIST}; TRUNCATE pg_temp.ob_files"))?;
+                if files.iter().map(|sql| self.scope.query(sql).execute(conn)).sum::<Result<u64>>()? > 0 {
+                    outbox::queue_files(conn, self.settings, self.request)?;
+                }
+            }
+            wiped += self.scope.query(&wipe).execute(conn)?;
+        }
         if wiped > 0 {
             views::mark_stale(conn, self.plan)?;
         }

@@ -59,9 +59,9 @@ impl Plan {
         parent.rules.iter().any(|rule| self.moved_columns(parent, rule).iter().any(|name| link.has_target(name)))
     }
 
-    /// Whether moving must wait until the rows that go have gone, because a composite key ties the two.
+    /// Whether moving must wait until the rows that go have gone, because a key ties the two.
     pub fn moves_last(&self) -> bool {
-        self.links.iter().any(|link| link.columns.len() > 1 && self.is_tied(link))
+        self.links.iter().any(|link| self.is_tied(link))
     }
 
     /// Whether a split in batches must leave the moves to its last one. The batches find their rows by
@@ -73,6 +73,11 @@ impl Plan {
         };
         let mut not_moving = self.rules().filter(|(_, rule)| rule.role() != Role::Customer);
         self.moves_last() || not_moving.any(|(_, rule)| self.links_of(&rule.tenant).any(leads_to_mover))
+    }
+
+    /// Whether the application's own code runs when a pass writes, and may change any row.
+    pub(super) fn has_triggers(&self) -> bool {
+        self.rules().any(|(table, rule)| table.relation.has_triggers && rule.role() != Role::Shared)
     }
 
     /// The weakest lock under which a row can move, so that the application can go on referring to it.

@@ -56,6 +56,13 @@ pub struct Detach {
     pub listed: bool,
 }
 
+impl Detach {
+    /// What follows SET.
+    pub fn assignments(&self) -> String {
+        self.columns.iter().map(|column| format!("{} = NULL", sql::ident(column))).join(", ")
+    }
+}
+
 /// A foreign key, or a reference that only the policy declares.
 #[derive(Debug)]
 pub struct Link {
@@ -72,6 +79,10 @@ pub struct Link {
     pub on_update: Action,
     /// Whether the database checks it for every row.
     pub enforced: bool,
+    /// Whether a row can point at one that does not exist.
+    pub can_dangle: bool,
+    /// The columns that its `ON DELETE SET NULL (…)` names, if it names any.
+    pub nulled: Vec<String>,
     /// Whether its one column holds a tenant's key.
     pub names_tenant: bool,
 }
@@ -131,6 +142,11 @@ impl Table {
 impl Rule {
     pub fn role(&self) -> Role {
         self.spec.role
+    }
+
+    /// Its `where`, by which what is stored refers to it.
+    pub fn filter_text(&self) -> &str {
+        self.spec.filter.as_ref().map_or("", |text| text.get_ref())
     }
 
     pub fn detach(&self, link: &Link) -> Option<&Detach> {

@@ -174,16 +174,18 @@ impl<'a> Pass<'a> {
             .filter(|detach| detach.listed || self.kind != Kind::Sweep || !self.ends(link).1.has_tombstones())
     }
 
+    /// True for a row of `table`, unless it is listed and meets `condition` there as `ob_x`.
+    pub(super) fn is_not_listed(&self, table: &Table, condition: &str) -> String {
+        if self.lists(table) { format!("NOT {}", table.is_listed(condition)) } else { "true".to_owned() }
+    }
+
     /// True for a row of the link's child that will still use the link once the pass is over.
     pub(super) fn keeps_using(&self, link: &Link) -> String {
         let child: &Table = self.ends(link).0;
         if self.is_unlisted(child) {
             return sql::all([link.filter(), sql::not(&self.goes_unlisted(child))]);
         }
-        if !self.lists(child) {
-            return link.filter();
-        }
-        sql::all([link.filter(), format!("NOT {}", child.is_listed(&self.lets_go(link)))])
+        sql::all([link.filter(), self.is_not_listed(child, &self.lets_go(link))])
     }
 
     /// True for a work row `ob_x` of the link's child that no longer uses the link once the pass is over.

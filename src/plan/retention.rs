@@ -24,13 +24,12 @@ impl Plan {
     pub fn extend_retention(&self) -> Option<String> {
         let mut rows: Vec<String> = Vec::new();
         for (table, rule) in self.rules() {
-            let filter = |rule: &Rule| rule.spec.filter.as_ref().map_or(String::new(), ToString::to_string);
             let others: String = sql::literals(
                 table
                     .rules
                     .iter()
                     .filter(|other| other.index != rule.index && self.retentions(other).next().is_some())
-                    .map(filter),
+                    .map(Rule::filter_text),
             );
             for (name, (retain, year_end)) in
                 table.names.iter().cartesian_product(self.retentions(rule).collect::<Vec<(String, bool)>>())

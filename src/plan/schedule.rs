@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::model::{Link, Table};
 use super::pass::Pass;
 use super::step::{Effect, Fate, Statement, Step, each};
-use super::work::{goes, has_rule, points_at};
+use super::work::{copy_name, goes, has_rule, points_at};
 use crate::policy::Role;
 use crate::sql;
 
@@ -25,6 +25,7 @@ impl Pass<'_> {
         let mut later: Vec<Statement> = Vec::new();
         for table in &tables {
             later.extend(self.plan.links_of(&table.incoming).filter_map(|link| self.after_children(link)));
+            later.extend(self.plan.links_of(&table.outgoing).filter_map(|link| self.with_parent(link)));
             later.extend(keep_blocks_whole(table));
         }
         steps.push(Step::Settle(later));
@@ -32,14 +33,28 @@ impl Pass<'_> {
         steps
     }
 
+    /// A trigger may change the parent, which must reach the vault first, or may demand its other children gone too.
+    fn with_parent(&self, link: &Link) -> Option<Statement> {
+        let (child, parent): (&Table, &Table) = self.ends(link);
+        let sql: String = format!(
+            "UPDATE {} ob_c SET ob_batch = ob_p.ob_batch FROM {} ob_p WHERE {} AND {} AND ob_c.ob_batch < ob_p.ob_batch \
+             AND (ob_p.ob_fate = 'block' OR ob_c.ob_via = {})",
+            child.work(),
+            parent.work(),
+            points_at(link, "ob_c", "ob_p"),
+            goes("ob_c"),
+            link.id,
+        );
+        (!child.relation.delete_triggers.is_empty() && self.removes_from(parent)).then(|| {
+            let statement: Statement = Statement::new(format!("schedule with {}", link.name), sql);
+            statement.when(child, &Fate::GOING).when(parent, &Fate::GOING).with(Effect::Reschedules).hash_joins_only()
+        })
+    }
+
     fn after_children(&self, link: &Link) -> Option<Statement> {
         let (child, parent): (&Table, &Table) = self.ends(link);
-        let columns: String = link
-            .columns
-            .iter()
-            .map(|column| format!("ob_c{}", column.number))
-            .chain(link.filter.iter().map(|_| format!("ob_l{}", link.id)))
-            .join(", ");
+        let columns: String =
+            link.columns.iter().map(copy_name).chain(link.filter.iter().map(|_| format!("ob_l{}", link.id))).join(", ");
         let work: String = parent.work();
         let is_too_early: String =
             sql::all([points_at(link, "ob_c", "ob_p"), goes("ob_p"), "ob_p.ob_batch < ob_c.ob_batch".to_owned()]);

@@ -10,7 +10,6 @@ use super::tenancy::Tenants;
 use super::work::{copied, copy_of};
 use super::{Plan, needs};
 use crate::policy::Role;
-use crate::sql;
 
 impl<'a> Pass<'a> {
     /// A tenant's own split, with the shortcut wherever it applies.
@@ -96,7 +95,8 @@ impl Plan {
 }
 
 impl Table {
+    /// `age` settles nearly every row, and far more cheaply.
     pub(super) fn is_by_another_transaction(&self) -> String {
-        sql::not(&format!("{} = (SELECT pg_current_xact_id()::xid)", self.column("xmin")))
+        format!("(age({0}) > 0 OR NOT offboard.is_own({0}))", self.column("xmin"))
     }
 }

@@ -58,6 +58,12 @@ impl Plan {
         self.select_by_role(&[Role::Staff], |table| key_text(&table.key, table.columns()))
     }
 
+    /// Whether a customer can come to match a `staff` rule by what its tenant's split deletes.
+    pub fn tells_customers_by_other_rows(&self) -> bool {
+        self.rules()
+            .any(|(_, rule)| rule.role() == Role::Customer && rule.filter_text().to_lowercase().contains("select"))
+    }
+
     /// Selects `value` for each row of the tenants in `$1` that has one of `roles`.
     pub fn select_by_role(&self, roles: &[Role], value: impl Fn(&Table) -> String) -> Option<String> {
         let selects: String = self

@@ -1,4 +1,4 @@
-//! SQL over the tombstones: noticing one in use again, wiping its signature, and trying to delete it.
+//! SQL over the tombstones: noticing one in use again, and trying to delete it.
 
 use itertools::Itertools;
 
@@ -46,7 +46,6 @@ impl Plan {
 
     /// Marks the tenants' staff tombstones that someone has changed, or has given a live membership.
     pub fn mark_revived_staff(&self, table: &Table) -> String {
-        let rejoined = table.rules.iter().flat_map(|rule| self.live_memberships(rule, Tenants::Gone));
         format!(
             "UPDATE offboard.tombstones SET revived_at = now(), kept_by = NULL, kept_since = NULL WHERE id IN (\n\
              SELECT ob_t.ob_id FROM {} JOIN {} ob_t ON {} WHERE {})",
@@ -57,8 +56,13 @@ impl Plan {
                 "tenant_id = ANY ($1) AND revived_at IS NULL"
             ),
             table.is_row("ob_t"),
-            sql::any([sql::not(&is_unchanged(table, "ob_t.ob_marks"))].into_iter().chain(rejoined)),
+            self.is_revived(table, "ob_t.ob_marks"),
         )
+    }
+
+    pub(super) fn is_revived(&self, table: &Table, marks: &str) -> String {
+        let rejoined = table.rules.iter().flat_map(|rule| self.live_memberships(rule, Tenants::Gone));
+        sql::any([sql::not(&is_unchanged(table, marks))].into_iter().chain(rejoined))
     }
 
     /// Forgets the tenants' tombstones whose row is gone.
@@ -83,45 +87,6 @@ impl Plan {
             )
         };
         staff.through.iter().map(|(link, _)| live(&self.links[*link])).collect()
-    }
-
-    /// Wipes the signatures of the tenants' tombstones that no visible or blocked row names as its signer.
-    pub fn wipe_signatures(&self, table: &Table) -> Option<String> {
-        let set: String = (table.rules.iter().flat_map(|rule| &rule.signature).unique_by(|wipe| &wipe.column))
-            .map(|wipe| {
-                // After a rename the noted name is no column's, and today's policy says which are signatures.
-                let is_signature: String = format!(
-                    "{} = ANY (ob_rows.ob_signature) OR NOT ob_rows.ob_signature <@ {}",
-                    sql::literal(&wipe.column),
-                    sql::literals(table.relation.columns.iter().map(|column| &column.name)),
-                );
-                format!(
-                    "{} = CASE WHEN {is_signature} THEN {} ELSE {} END",
-                    sql::ident(&wipe.column),
-                    wipe.value,
-                    table.column(&wipe.column)
-                )
-            })
-            .join(", ");
-        let signed = self.links_of(&table.incoming).filter_map(|link| {
-            let signs: String = self.tables[link.child].under(|rule| rule.signers.contains(&link.id));
-            (signs != "false").then(|| format!("NOT {}", self.is_pointed_at(link, &signs)))
-        });
-        let unsigned = signed.chain([sql::not(&self.is_needed(table, table.columns(), true))]);
-        let pending: &str = "tenant_id = ANY ($1) AND revived_at IS NULL AND signature <> '{}'";
-        (!set.is_empty()).then(|| {
-            format!(
-                "WITH ob_rows AS (SELECT *, row_number() OVER () AS ob_n FROM {} ob_t),\n\
-                 ob_wiped AS (UPDATE {} SET {set} FROM ob_rows WHERE {} RETURNING ob_rows.ob_id, to_jsonb({}.*) AS ob_now)\n\
-                 UPDATE offboard.tombstones SET signature = '{{}}', \
-                 marks = (SELECT coalesce(jsonb_object_agg(name, ob_now -> name), '{{}}') FROM jsonb_object_keys(marks) name WHERE ob_now -> name IS NOT NULL)\n\
-                 FROM ob_wiped WHERE id = ob_id",
-                table.registered("tombstones", "id AS ob_id, marks AS ob_marks, signature AS ob_signature", pending),
-                table.scan(),
-                sql::all([table.is_row("ob_rows"), is_unchanged(table, "ob_rows.ob_marks")].into_iter().chain(unsigned)),
-                table.alias(),
-            )
-        })
     }
 
     pub fn sweep(&self, table: &Table) -> Sweep {
@@ -164,7 +129,7 @@ impl Plan {
                 prepare.push(format!(
                     "UPDATE {} SET {} FROM (SELECT {} FROM {rows}) ob_p WHERE {}",
                     child.scan(),
-                    detach.columns.iter().map(|column| format!("{} = NULL", sql::ident(column))).join(", "),
+                    detach.assignments(),
                     copy_of(table, &link.targets),
                     sql::all([link.joins(child.columns(), copied("ob_p")), link.filter(), rule.condition.clone()]),
                 ));
@@ -204,6 +169,16 @@ impl Plan {
         )
     }
 
+    /// After a rehearsal of the sweep, selects the id of each tombstone that it would delete.
+    pub fn sweepable_tombstones(&self, table: &Table) -> String {
+        format!(
+            "SELECT id FROM offboard.tombstones JOIN {} ob_w ON key = {} WHERE {} AND ob_w.ob_fate = 'delete'",
+            table.work(),
+            table.stored_key("ob_w"),
+            table.is_named_by("table_name"),
+        )
+    }
+
     /// Whether anything can be left that the tombstones' own deletes cannot clear: what a tombstone
     /// still refers to, which may refer back, or rows that a trigger writes.
     pub fn needs_joint_sweep(&self) -> bool {
@@ -213,7 +188,7 @@ impl Plan {
             rule.role().becomes_tombstone() && !rule.wipes_link(link) && !is_staffs_tenant && !is_shared
         };
         self.rules().any(|(table, rule)| self.links_of(&table.outgoing).any(|link| entangles(rule, link)))
-            || self.tables.iter().any(|table| !table.relation.delete_triggers.is_empty())
+            || self.has_triggers()
     }
 
     /// True for the rows of `offboard.loose_parts` that a pass may take.
@@ -225,17 +200,18 @@ impl Plan {
 /// True for a row that some tenant's split has anonymised, and that nobody has changed since.
 pub(super) fn is_tombstone(table: &Table) -> String {
     format!(
-        "EXISTS (SELECT FROM offboard.tombstones ob_e WHERE {} AND ob_e.key = ARRAY[{}] AND ob_e.revived_at IS NULL AND {})",
+        "EXISTS (SELECT FROM offboard.tombstones ob_e WHERE {} AND ob_e.key = {} AND ob_e.revived_at IS NULL AND {})",
         table.is_named_by("ob_e.table_name"),
-        table.key.iter().map(|column| format!("{}::text COLLATE \"default\"", table.column(&column.name))).join(", "),
+        table.key_as_stored(),
         is_unchanged(table, "ob_e.marks"),
     )
 }
 
-/// True while the row has every marked value, in the columns that still exist.
-fn is_unchanged(table: &Table, marks: &str) -> String {
+/// True while the row has every marked value, in the columns that still exist and whatever their type is now.
+pub(super) fn is_unchanged(table: &Table, marks: &str) -> String {
     format!(
-        "NOT EXISTS (SELECT FROM jsonb_each({marks}) ob_m WHERE to_jsonb({}.*) -> ob_m.key <> ob_m.value)",
+        "NOT EXISTS (SELECT FROM jsonb_each({marks}) ob_m, LATERAL (SELECT to_jsonb({}.*) -> ob_m.key AS now) ob_c \
+         WHERE ob_c.now <> ob_m.value AND ob_c.now #>> '{{}}' IS DISTINCT FROM ob_m.value #>> '{{}}')",
         table.alias()
     )
 }

@@ -13,14 +13,18 @@ use super::step::Fate;
 use crate::catalog::Column;
 use crate::sql;
 
+pub fn copy_name(column: &Column) -> String {
+    format!("ob_c{}", column.number)
+}
+
 /// Names the copy of a column in `alias`.
 pub fn copied(alias: &str) -> impl Fn(&Column) -> String {
-    move |column| format!("{alias}.ob_c{}", column.number)
+    move |column| format!("{alias}.{}", copy_name(column))
 }
 
 /// A select list that copies `columns`.
 pub fn copy_of(table: &Table, columns: &[Column]) -> String {
-    columns.iter().map(|column| format!("{} AS ob_c{}", table.column(&column.name), column.number)).join(", ")
+    columns.iter().map(|column| format!("{} AS {}", table.column(&column.name), copy_name(column))).join(", ")
 }
 
 pub fn has_fate(alias: &str, fates: &[Fate]) -> String {
@@ -73,7 +77,7 @@ impl Table {
         if self.key.is_empty() {
             return vec![part("tableoid", "ob_oid".to_owned(), "oid"), part("ctid", "ob_tid".to_owned(), "tid")];
         }
-        self.key.iter().map(|column| part(&column.name, format!("ob_c{}", column.number), &column.base_type)).collect()
+        self.key.iter().map(|column| part(&column.name, copy_name(column), &column.base_type)).collect()
     }
 
     /// True when the table's row is the one that `alias` has a copy of.
@@ -93,6 +97,12 @@ impl Table {
     /// The identity of the row in `alias`, as a `text[]`.
     pub(super) fn stored_key(&self, alias: &str) -> String {
         format!("ARRAY[{}]", self.identity().iter().map(|part| format!("{alias}.{}::text", part.copy)).join(", "))
+    }
+
+    /// The same for the table's own row.
+    pub(super) fn key_as_stored(&self) -> String {
+        let parts = self.identity().into_iter().map(|part| format!("{}::text COLLATE \"default\"", part.source));
+        format!("ARRAY[{}]", parts.format(", "))
     }
 
     /// A select list that turns a stored key back into copies. `element` gives the text of its nth part, from 0.

@@ -146,7 +146,13 @@ fn a_tenant_brought_back_to_life_between_batches_loses_nothing_more() {
     w.run_once();
     w.cleanup();
     w.app_snapshot().without(&["files"]).assert_same(&before);
-    assert_eq!((w.state(request), w.count("offboard.batches")), ("done".into(), 0));
+    assert_eq!((w.state(request), w.count("offboard.batches")), ("failed".into(), 0));
+    assert!(w.error(request).contains("came back into use after 1 of"), "{}", w.error(request));
+
+    w.run(&["retry", &request.to_string()]).ok();
+    w.run_once();
+    assert_eq!(w.state(request), "done", "{}", w.error(request));
+    w.run(&["verify", NORTH.0]).ok();
 }
 
 #[test]

@@ -44,7 +44,8 @@ fn system_tenant(conn: &mut PgConnection, plan: &Plan, key: &Text, is_sound: boo
             help,
         )));
     };
-    let Some(staff) = plan.staff_keys().filter(|_| is_sound) else { return Ok(None) };
+    let can_tell: bool = is_sound && !plan.tells_customers_by_other_rows();
+    let Some(staff) = plan.staff_keys().filter(|_| can_tell) else { return Ok(None) };
     let has_staff: bool = Scope::only(&system.key).query(&format!("SELECT EXISTS ({staff})")).value(conn)?;
     let message: &str = "the system tenant has staff, who would see the customers of every tenant that leaves";
     Ok(has_staff.then(|| {

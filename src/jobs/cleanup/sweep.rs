@@ -54,12 +54,42 @@ pub async fn after_split(app: &App, plan: &Arc<Plan>, request: &Request) -> Resu
 
 /// The tombstones and what is left around them, in one statement, since they may refer to each other.
 fn together(conn: &mut PgConnection, job: &Job) -> Result<Receipt> {
-    let swept: Receipt = job.run_if_needed(conn, Kind::Sweep)?.as_swept();
+    let swept: Receipt = match conn.transaction(|conn| job.run_if_needed(conn, Kind::Sweep)) {
+        // With several tenants, the caller finds out whose it is.
+        Err(error) if is_refusal(&error) && job.scope.tenants.len() == 1 => {
+            note_refusal(conn, job)?;
+            job.run_if_needed(conn, Kind::Sweep)?
+        }
+        outcome => outcome?,
+    }
+    .as_swept();
     if swept.changed() > 0 {
         departed::refresh_tombstones(conn, job.plan, job.scope)?;
         add_to_receipt(conn, job, &swept)?;
     }
     Ok(swept)
+}
+
+/// No row keeps these tombstones, so it was a trigger, or a row that one wrote. The joint sweep then leaves them out.
+fn note_refusal(conn: &mut PgConnection, job: &Job) -> Result<()> {
+    let refused: Vec<Vec<i64>> = job.rehearse(conn, Kind::Sweep, |conn, _, _| {
+        job.plan
+            .tables_with_tombstones()
+            .map(|table| query(job.plan.sweepable_tombstones(table)).column(conn))
+            .collect()
+    })?;
+    note_kept(conn, &refused.concat(), REFUSED_BY_TRIGGER)
+}
+
+fn note_kept(conn: &mut PgConnection, ids: &[i64], obstacle: &str) -> Result<()> {
+    let changed = tombstones::table.filter(dsl::id.eq_any(ids)).filter(dsl::kept_by.is_distinct_from(obstacle));
+    diesel::update(changed).set((dsl::kept_by.eq(obstacle), dsl::kept_since.eq(diesel::dsl::now))).execute(conn)?;
+    Ok(())
+}
+
+/// False for a passing error, and for a fault in the SQL or the privileges.
+fn is_refusal(error: &anyhow::Error) -> bool {
+    !db::is_transient(error) && !db::sqlstate(error).is_some_and(|code| code.starts_with("42"))
 }
 
 async fn one_by_one(app: &App, plan: &Arc<Plan>, tenants: Vec<String>, request: Option<i64>) -> Result<Receipt> {
@@ -104,12 +134,7 @@ fn sweep_some(conn: &mut PgConnection, job: &Job, table: &Table, ids: &[i64]) ->
     let mut swept: Receipt = Receipt::default();
     for Candidate { id, kept_by } in candidates {
         match if kept_by.is_some() { kept_by } else { try_delete(conn, &sweep, id)? } {
-            Some(obstacle) => {
-                let changed = tombstones::table.find(id).filter(dsl::kept_by.is_distinct_from(&obstacle));
-                diesel::update(changed)
-                    .set((dsl::kept_by.eq(&obstacle), dsl::kept_since.eq(diesel::dsl::now)))
-                    .execute(conn)?;
-            }
+            Some(obstacle) => note_kept(conn, &[id], &obstacle)?,
             None => {
                 diesel::delete(tombstones::table.find(id)).execute(conn)?;
                 *swept.swept.entry(table.name().to_owned()).or_default() += 1;
@@ -149,9 +174,7 @@ fn try_delete(conn: &mut PgConnection, sweep: &Sweep, id: i64) -> Result<Option<
     });
     match attempt {
         Ok(()) => Ok(None),
-        Err(error) if db::is_transient(&error) || db::sqlstate(&error).is_some_and(|code| code.starts_with("42")) => {
-            Err(error)
-        }
+        Err(error) if !is_refusal(&error) => Err(error),
         Err(error) => Ok(Some(db::refusing_constraint(&error).unwrap_or_else(|| REFUSED_BY_TRIGGER.to_owned()))),
     }
 }

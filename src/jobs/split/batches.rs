@@ -16,10 +16,12 @@ use crate::jobs::departed::{self, Scope};
 use crate::jobs::executor::Executor;
 use crate::jobs::passes::{self, Job};
 use crate::jobs::receipt::{Blocks, Receipt};
-use crate::jobs::requests::{self, Request};
-use crate::jobs::{outbox, replicas};
+use crate::jobs::requests::{self, Request, State};
+use crate::jobs::{approval, audit, outbox, replicas};
 use crate::plan::{Kind, Pass, Plan, TableId};
 use crate::settings::Settings;
+
+const EDITED: &str = "the policy was edited in a way that could destroy more; review it with `offboard approve`";
 
 /// Returns what the first transaction did, and how many batches follow.
 pub fn begin(
@@ -52,13 +54,14 @@ pub fn next(conn: &mut PgConnection, plan: &Plan, settings: &Settings, request: 
     }
     let scope: Scope = passes::scope_of(conn, plan, request.tenant())?;
     let job: Job = Job { plan, settings, scope: &scope, request: Some(request.id) };
-    let mut done: i32 = request.batches_done + 1;
-    let receipt: Receipt = if !departed::is_departed(conn, plan, request.tenant())? {
-        // Its key is live again, so what is left of its rows is no longer offboard's to remove.
-        query("DELETE FROM offboard.batches WHERE request_id = $1").int(request.id).execute(conn)?;
-        done = request.batches_total;
-        Receipt::default()
-    } else if done < request.batches_total {
+    if !departed::is_departed(conn, plan, request.tenant())? {
+        return give_up(conn, request);
+    }
+    if !approval::risky_edits(conn, &plan.policy)?.is_empty() {
+        return requests::explain(conn, &[request.id], Some(EDITED)).map(|()| false);
+    }
+    let done: i32 = request.batches_done + 1;
+    let receipt: Receipt = if done < request.batches_total {
         let tables: BTreeSet<TableId> = take_batch(conn, plan, request.id)?;
         job.run(conn, Kind::Batch(tables))?
     } else {
@@ -79,6 +82,19 @@ pub fn next(conn: &mut PgConnection, plan: &Plan, settings: &Settings, request: 
         "split a batch"
     );
     Ok(true)
+}
+
+/// The tenant's key is live again, so what is left of its rows is no longer offboard's to remove.
+fn give_up(conn: &mut PgConnection, request: &Request) -> Result<bool> {
+    query("DELETE FROM offboard.batches WHERE request_id = $1").int(request.id).execute(conn)?;
+    diesel::update(table::table.find(request.id))
+        .set((dsl::batches_done.eq(0), dsl::batches_total.eq(0)))
+        .execute(conn)?;
+    let why: String = format!(
+        "the tenant came back into use after {} of {} batches, so the rest of its rows remain; the receipt has what was done",
+        request.batches_done, request.batches_total,
+    );
+    requests::end(conn, request.id, State::Finishing, State::Failed, Some(&why), audit::OFFBOARD)
 }
 
 /// Moves the next batch into `ob_batch`, and returns its tables.

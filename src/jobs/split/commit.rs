@@ -50,7 +50,8 @@ fn split(conn: &mut PgConnection, pass: &Pass, settings: &Settings, request: &Re
     let job: Job = Job { plan, settings, scope: &scope, request: Some(request.id) };
     let mut executor: Executor = job.decide(conn, pass)?;
     executor.run(conn, &pass.count_unlisted())?;
-    let is_large: bool = executor.receipt(conn)?.removed() > settings.worker.rows_per_transaction.into();
+    let is_large: bool =
+        executor.receipt(conn)?.removed() > settings.worker.rows_per_transaction.into() && plan.can_split_in_batches();
     ensure!(!(is_large && pass.takes_shortcut()), NeedsCare);
     executor.run(conn, &pass.count_stayed())?;
     outbox::queue_after_hooks(conn, plan, request.id, tenant)?;

@@ -1,8 +1,9 @@
 //! Wipes the tenant, its staff and their parts, and lists them for the sweep.
 
+use heck::ToSnakeCase;
 use itertools::Itertools;
 
-use crate::catalog::Column;
+use crate::catalog::{Column, Family};
 use crate::plan::model::{Rule, Table};
 use crate::plan::pass::{Kind, Pass};
 use crate::plan::step::{Effect, Fate, Statement};
@@ -72,13 +73,19 @@ impl Pass<'_> {
                     .chain(disabled)
                     .any(|name| *name.get_ref() == column.name)
         };
-        let is_set = |column: &Column| {
-            let name: String = column.name.to_lowercase();
-            rule.spec.set.iter().any(|set| *set.column.get_ref() == column.name)
-                && !["update", "modif", "count"].iter().any(|word| name.contains(word))
+        let is_bookkeeping = |column: &Column| {
+            let is_tally = |word: &str| ["updated", "modified", "count", "counter"].contains(&word);
+            !matches!(column.family, Family::Boolean | Family::Enum)
+                && column.name.to_snake_case().split('_').any(is_tally)
         };
-        let is_wiped_text =
-            |column: &Column| column.is_text() && rule.wipes.iter().any(|wipe| wipe.column == column.name);
+        let is_set = |column: &Column| {
+            rule.spec.set.iter().any(|set| *set.column.get_ref() == column.name) && !is_bookkeeping(column)
+        };
+        let is_wiped = |name: &str| rule.wipes.iter().any(|wipe| wipe.column == name);
+        // A tenant that still has its flag or its blank name is not back, whatever a billing callback writes to it.
+        let has_plainer_sign: bool =
+            rule.role() == Role::Tenant && (tenant.disabled.is_some() || is_wiped(tenant.name.get_ref()));
+        let is_wiped_text = |column: &Column| !has_plainer_sign && column.is_text() && is_wiped(&column.name);
         let says_whose = |column: &Column| self.plan.links_of(&rule.tenant).any(|link| link.columns.contains(column));
         let is_signature = |column: &Column| rule.signature.iter().any(|wipe| wipe.column == column.name);
         let columns = table.relation.columns.iter().filter(|column| !is_signature(column));

@@ -1,7 +1,5 @@
 //! Nulls the references listed under `detach`.
 
-use itertools::Itertools;
-
 use crate::plan::model::{Detach, Link, Rule, Table};
 use crate::plan::pass::{Kind, Pass};
 use crate::plan::step::{Counter, Effect, Fate, Statement};
@@ -78,11 +76,7 @@ impl Pass<'_> {
     /// True for a row that keeps using `link` and stays where it is, while its target moves.
     pub(in crate::plan) fn is_left_behind(&self, link: &Link) -> String {
         let child: &Table = self.ends(link).0;
-        let stays: String = if self.lists(child) {
-            format!("NOT {}", child.is_listed(&has_fate("ob_x", &[Fate::Move])))
-        } else {
-            "true".to_owned()
-        };
+        let stays: String = self.is_not_listed(child, &has_fate("ob_x", &[Fate::Move]));
         sql::all([self.points_at_fate(link, &[Fate::Move]), self.keeps_using(link), stays])
     }
 
@@ -105,8 +99,7 @@ impl Pass<'_> {
             return Statement::new(purpose, format!("SELECT count(*) FROM {} WHERE {condition}", child.scan()))
                 .with(Effect::Counts(child.id, Counter::Detached));
         }
-        let set: String = detach.columns.iter().map(|column| format!("{} = NULL", sql::ident(column))).join(", ");
-        Statement::new(purpose, format!("UPDATE {} SET {set} WHERE {condition}", child.scan()))
+        Statement::new(purpose, format!("UPDATE {} SET {} WHERE {condition}", child.scan(), detach.assignments()))
             .with(Effect::Writes(child.id, Counter::Detached))
     }
 }

@@ -21,28 +21,37 @@ impl Pass<'_> {
     pub fn apply(&self) -> Vec<Step> {
         let (early, late): (Vec<Statement>, Vec<Statement>) =
             if self.plan.moves_last() { (Vec::new(), self.move_rows()) } else { (self.move_rows(), Vec::new()) };
-        let groups: [Vec<Statement>; 9] = [
+        let groups: [Vec<Statement>; 14] = [
             self.collect_files(&LOSING_FILES),
+            self.record_verdicts(&[Fate::Move, Fate::Block, Fate::Delete]),
+            self.record_blocks(),
+            self.copy_ahead(),
+            set_constraints("DEFERRED"),
             self.detach_from_going(),
             self.note_loose_parts(&[Fate::Held, Fate::Anonymise]),
             self.anonymise(),
             early,
-            self.record_blocks(),
             self.remove(),
             late,
+            set_constraints("IMMEDIATE"),
             self.note_tombstones(),
+            self.forget_verdicts(),
         ];
         each(groups.into_iter().flatten())
     }
 
     /// The first transaction of a split in batches, which removes nothing.
     pub fn apply_but_remove_later(&self) -> Vec<Step> {
-        let groups: [Vec<Statement>; 5] = [
+        let moves_now: bool = !self.plan.moves_after_batches();
+        let groups: [Vec<Statement>; 8] = [
             self.collect_files(&[Fate::Anonymise]),
+            self.record_verdicts(if moves_now { &[Fate::Move, Fate::Anonymise] } else { &[Fate::Anonymise] }),
+            set_constraints("DEFERRED"),
             // A tombstone forgets its parts now, and they go later.
             self.note_loose_parts(&[Fate::Held, Fate::Anonymise, Fate::Block, Fate::Delete]),
             self.anonymise(),
-            if self.plan.moves_after_batches() { Vec::new() } else { self.move_rows() },
+            if moves_now { self.move_rows() } else { Vec::new() },
+            set_constraints("IMMEDIATE"),
             self.note_tombstones(),
         ];
         each(groups.into_iter().flatten())
@@ -74,4 +83,9 @@ impl Pass<'_> {
         });
         std::iter::once(create).chain(collect).collect()
     }
+}
+
+/// A constraint trigger, such as one that balances a ledger, must see the pass's writes together.
+fn set_constraints(mode: &str) -> Vec<Statement> {
+    vec![Statement::new("meet the deferred constraints", format!("SET CONSTRAINTS ALL {mode}")).with(Effect::Script)]
 }

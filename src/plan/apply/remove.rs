@@ -5,7 +5,7 @@ use itertools::Itertools;
 use crate::plan::model::{Link, Rule, Table};
 use crate::plan::pass::Pass;
 use crate::plan::step::{Effect, Fate, Statement};
-use crate::plan::work::goes;
+use crate::plan::work::{goes, has_fate};
 use crate::sql;
 
 impl Pass<'_> {
@@ -25,38 +25,56 @@ impl Pass<'_> {
         statements
     }
 
+    /// A trigger may change a row before its turn comes, as deleting its lines does an invoice's total.
+    pub(super) fn copy_ahead(&self) -> Vec<Statement> {
+        let copy = |table: &Table| {
+            let sql: String = format!(
+                "INSERT INTO offboard.vault SELECT {} FROM {} JOIN {} ob_w ON {} WHERE ob_w.ob_fate = 'block'",
+                self.vault_row(table),
+                table.scan(),
+                table.work(),
+                table.is_row("ob_w"),
+            );
+            Statement::new(format!("copy rows of {} to the vault", table.name()), sql).when(table, &[Fate::Block])
+        };
+        let has_triggers: bool = self.plan.has_triggers();
+        self.tables().filter(|table| has_triggers && self.can_block(table)).map(copy).collect()
+    }
+
+    fn vault_row(&self, table: &Table) -> String {
+        let shape: String = by_rule(table, |rule| self.shape_id(table, rule));
+        format!("ob_w.ob_block, {shape} AS ob_shape, {} AS ob_fields", by_rule(table, |rule| fields(table, rule)))
+    }
+
     /// A cycle goes in one statement, since foreign keys are checked at its end.
     fn remove_together(&self, tables: &[&Table]) -> Statement {
         let mut parts: Vec<String> = Vec::new();
         let mut short: Vec<String> = Vec::new();
         for table in tables {
             let (id, work): (usize, String) = (table.id, table.work());
-            let delete = |fate: Fate| {
+            let delete = |fates: &[Fate]| {
+                let chosen: String = has_fate("ob_w", fates);
+                format!("DELETE FROM {} USING {work} ob_w WHERE {} AND {chosen}", table.scan(), table.is_row("ob_w"))
+            };
+            let fewer = |done: String, fates: &[Fate]| {
                 format!(
-                    "DELETE FROM {} USING {work} ob_w WHERE {} AND ob_w.ob_fate = '{fate}'",
-                    table.scan(),
-                    table.is_row("ob_w")
+                    "(SELECT count(*) FROM {done}) < (SELECT count(*) FROM {work} ob_w WHERE {})",
+                    has_fate("ob_w", fates)
                 )
             };
-            let fewer = |done: String, fate: Fate| {
-                format!("(SELECT count(*) FROM {done}) < (SELECT count(*) FROM {work} WHERE ob_fate = '{fate}')")
-            };
-            if self.can_block(table) {
-                let shape: String = by_rule(table, |rule| self.shape_id(table, rule));
-                let fields: String = by_rule(table, |rule| fields(table, rule));
-                parts.push(format!(
-                    "ob_b{id} AS ({} RETURNING ob_w.ob_block, {shape} AS ob_shape, {fields} AS ob_fields)",
-                    delete(Fate::Block)
-                ));
+            let mut rest: &[Fate] = &Fate::GOING;
+            if self.can_block(table) && !self.plan.has_triggers() {
+                parts.push(format!("ob_b{id} AS ({} RETURNING {})", delete(&[Fate::Block]), self.vault_row(table)));
                 parts.push(format!("ob_v{id} AS (INSERT INTO offboard.vault SELECT * FROM ob_b{id})"));
-                short.push(fewer(format!("ob_b{id}"), Fate::Block));
+                short.push(fewer(format!("ob_b{id}"), &[Fate::Block]));
+                rest = &[Fate::Delete];
             }
             // A row with a key may be gone already, by a trigger; one without may only have changed its place.
             if table.key.is_empty() {
-                parts.push(format!("ob_d{id} AS ({} RETURNING true)", delete(Fate::Delete)));
-                short.push(fewer(format!("ob_d{id}"), Fate::Delete));
+                parts.push(format!("ob_d{id} AS ({} RETURNING true)", delete(rest)));
+                short.push(fewer(format!("ob_d{id}"), rest));
             } else {
-                parts.push(format!("ob_d{id} AS ({})", delete(Fate::Delete)));
+                parts.push(format!("ob_d{id} AS ({})", delete(rest)));
             }
         }
         let names: String = tables.iter().map(|table| table.name()).join(", ");

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use crate::catalog::Column;
-use crate::plan::model::{Link, Rule, Table, TableId};
+use crate::plan::model::{Link, Rule, Table, TableId, key_text};
 use crate::plan::needs::{OUTLAST_NEEDERS, has_needs, need_key};
 use crate::plan::pass::Pass;
 use crate::plan::step::{Fate, Statement};
@@ -68,7 +68,8 @@ impl Pass<'_> {
         let needs = |rule: &Rule| rule.detach(link).is_none_or(|detach| !detach.listed && parent.has_tombstones());
         let applies: String = has_rule("ob_w", child, needs);
         let always_shares_block: bool =
-            child.rules.iter().all(|rule| rule.role() == Role::Record && rule.parents == [link.id]);
+            child.rules.iter().all(|rule| rule.role() == Role::Record && rule.parents == [link.id])
+                && parent.rules.iter().all(|rule| rule.role() == Role::Object);
         if applies == "false" || always_shares_block || parent.rules.iter().all(|rule| rule.role() == Role::Shared) {
             return None;
         }
@@ -93,9 +94,15 @@ impl Pass<'_> {
             let join: String = format!(" JOIN {} ON {}", parent.scan(), link.joins(copied("ob_w"), parent.columns()));
             (targets, copy_of(parent, targets), join)
         };
+        // Without a foreign key, a late row can refer to one that is blocked already.
+        let held_in: String = if link.can_dangle && targets == parent.key {
+            self.existing_block(parent, &key_text(side, copied("ob_w")))
+        } else {
+            "NULL".to_owned()
+        };
         let sql: String = format!(
-            "INSERT INTO offboard.needs (table_name, columns, key, signs, block_ids)\n\
-             SELECT {}, {}, {}, ob_signs, array_agg(ob_block)\n\
+            "INSERT INTO offboard.needs (table_name, columns, key, signs, block_ids, held_in)\n\
+             SELECT {}, {}, {}, ob_signs, array_agg(ob_block), {held_in}\n\
              FROM (SELECT DISTINCT {columns}, {} AS ob_signs, ob_block FROM {} ob_w{join} WHERE {}) ob_w GROUP BY {}, ob_signs",
             sql::literal(parent.name()),
             self.plan.need_columns(link),

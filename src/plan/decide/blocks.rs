@@ -2,7 +2,6 @@
 
 use itertools::Itertools;
 
-use super::listing::dated_at;
 use super::spread::{Direction, Spread};
 use crate::catalog::Column;
 use crate::plan::model::{Rule, Table, TableId, key_text};
@@ -23,10 +22,13 @@ impl Pass<'_> {
         if table.key.is_empty() {
             return next.to_owned();
         }
+        format!("coalesce({}, {next})", self.existing_block(table, &key_text(&table.key, name)))
+    }
+
+    pub(in crate::plan) fn existing_block(&self, table: &Table, key: &str) -> String {
         let is_its: String = table.is_named_by("ob_b.object_table");
         format!(
-            "coalesce((SELECT ob_b.id FROM offboard.blocks ob_b WHERE ob_b.object_key = {} COLLATE \"C\" AND {is_its} LIMIT 1), {next})",
-            key_text(&table.key, name)
+            "(SELECT ob_b.id FROM offboard.blocks ob_b WHERE ob_b.object_key = {key} COLLATE \"C\" AND {is_its} LIMIT 1)"
         )
     }
 
@@ -107,7 +109,7 @@ impl Pass<'_> {
                 let sql: String = format!(
                     "UPDATE {} ob_p SET ob_date = greatest(ob_date, (SELECT max({}) FROM {} WHERE {})) WHERE ob_fate = 'held'",
                     table.work(),
-                    dated_at(rule),
+                    self.plan.dated_at(records, rule),
                     records.scan(),
                     sql::all([link.joins(records.columns(), copied("ob_p")), rule.condition.clone(), decides]),
                 );
@@ -135,7 +137,7 @@ impl Pass<'_> {
             "SELECT ob_block AS id, {}::text AS object_table, {key} COLLATE \"C\" AS object_key, {}::text AS rule, ob_date, {retain} AS retain, {year_end} AS year_end \
              FROM {} ob_h WHERE {}",
             sql::literal(table.name()),
-            sql::literal(rule.spec.filter.as_ref().map_or("", |text| text.get_ref())),
+            sql::literal(rule.filter_text()),
             table.work(),
             sql::all([
                 "ob_block IS NOT NULL AND ob_via IS NULL".to_owned(),

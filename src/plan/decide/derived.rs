@@ -70,12 +70,21 @@ impl<'a> Pass<'a> {
                 Listing::joined(table, rule, String::new(), "ob_p.ob_tenant".to_owned(), Fate::Block);
             listings.push(listing.only(sql::all([rule.condition.clone(), unowned, object_is_open])));
         }
-        listings
-            .into_iter()
-            .map(|listing| {
-                self.list("the records on abandoned objects", on_object(listing)).when(objects, &[Fate::Block])
-            })
-            .collect()
+        let mut statements: Vec<Statement> = Vec::new();
+        for listing in listings {
+            // In a table of several roles, what the record is about may be no object, and go.
+            if objects.rules.iter().any(|rule| rule.role() == Role::Owned || rule.role().follows()) {
+                let alone: Listing = Listing {
+                    join: format!("{join}{}", listing.join),
+                    block: self.block_id(table, table.columns()),
+                    ..listing.clone().only(decides.to_owned()).only(has_fate("ob_p", &[Fate::Delete]))
+                };
+                statements.push(self.list("the records on rows that go", alone).when(objects, &[Fate::Delete]));
+            }
+            statements
+                .push(self.list("the records on abandoned objects", on_object(listing)).when(objects, &[Fate::Block]));
+        }
+        statements
     }
 
     fn list_followers(&self, rule: &'a Rule, link: &Link, decides: &str) -> Vec<Statement> {
@@ -140,11 +149,7 @@ impl<'a> Pass<'a> {
     fn list_parts(&self, table: &'a Table, rule: &'a Rule, sources: &[&Link]) -> Vec<Statement> {
         let is_left = |link: &Link| {
             let owners: &Table = self.ends(link).0;
-            let remains: String = if self.lists(owners) {
-                format!("NOT {}", owners.is_listed(&has_fate("ob_x", &ENDING)))
-            } else {
-                "true".to_owned()
-            };
+            let remains: String = self.is_not_listed(owners, &has_fate("ob_x", &ENDING));
             format!("NOT {}", self.plan.is_pointed_at(link, &remains))
         };
         let ownerless: String = sql::all(
@@ -185,7 +190,7 @@ impl<'a> Pass<'a> {
     }
 
     /// False for a row that is a live tenant's by its own tenant column: it remains, whatever its parent does.
-    fn is_no_neighbours(&self, table: &Table, rule: &Rule) -> String {
+    pub(super) fn is_no_neighbours(&self, table: &Table, rule: &Rule) -> String {
         sql::any(
             [self.plan.none_set(table, &rule.tenant), self.plan.has_own(table, rule, Tenants::OpenOrSystem)]
                 .into_iter()
@@ -194,7 +199,7 @@ impl<'a> Pass<'a> {
     }
 
     /// The departed tenant that the row names itself, if it does.
-    fn own_tenant_or(&self, table: &Table, rule: &Rule, otherwise: &str) -> String {
+    pub(super) fn own_tenant_or(&self, table: &Table, rule: &Rule, otherwise: &str) -> String {
         let ways = self.plan.ways(table, &rule.tenant, Tenants::Open, &[]);
         let named: String = ways
             .iter()

@@ -17,10 +17,11 @@ SELECT id, object_table, object_key, tenants, retain IS NULL, rule, dated_at,
            WHEN cardinality(retain) = 1 THEN offboard.expiry(dated_at, retain[1], year_end[1])
            ELSE (SELECT max(offboard.expiry(dated_at, r, y)) FROM unnest(retain, year_end) u(r, y)) END),
        is_new, size
-FROM (SELECT head.id, head.object_table, head.object_key, head.rule, head.retain, head.year_end, content.size,
+FROM (SELECT content.id, head.object_table, head.object_key, head.rule, head.retain, head.year_end, content.size,
              earlier.id IS NULL AS is_new, earlier.expires_at,
              CASE WHEN earlier.id IS NULL THEN content.tenants
                   ELSE ARRAY(SELECT unnest(earlier.tenants) UNION SELECT unnest(content.tenants)) END AS tenants,
              coalesce(greatest(earlier.dated_at, head.ob_date, content.latest), now()) AS dated_at
-      FROM head JOIN content USING (id) LEFT JOIN offboard.blocks earlier ON earlier.id = head.id
+      -- Late rows have no head in this pass. The cleanup extends their block by its new date.
+      FROM content LEFT JOIN head USING (id) LEFT JOIN offboard.blocks earlier ON earlier.id = content.id
       OFFSET 0) dated

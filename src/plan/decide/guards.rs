@@ -15,8 +15,7 @@ impl Pass<'_> {
         for table in self.plan.tables.iter().filter(|table| self.is_whole() && !table.is_fully_ruled()) {
             let lineages: Vec<Vec<LinkId>> = table.rules.iter().map(Rule::lineage).unique().collect();
             let ways = lineages.iter().flat_map(|links| self.plan.ways(table, links, Tenants::Scope, &[]));
-            let unlisted: String =
-                if self.lists(table) { format!("NOT {}", table.is_listed("true")) } else { "true".to_owned() };
+            let unlisted: String = self.is_not_listed(table, "true");
             let reason: String = format!(
                 "a row of the tenant in `{}` matches no rule; add a rule without `where` after the others",
                 table.name()

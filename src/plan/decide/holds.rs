@@ -131,9 +131,7 @@ impl Pass<'_> {
                     has_fate("ob_x", &[Fate::Anonymise, Fate::Tombstone, Fate::Delete]),
                     format!("ob_x.ob_via = {}", link.id),
                 ]);
-                let other: String =
-                    if self.lists(child) { format!("NOT {}", child.is_listed(&is_spent)) } else { "true".to_owned() };
-                format!("NOT {}", self.plan.is_pointed_at(link, &other))
+                format!("NOT {}", self.plan.is_pointed_at(link, &self.is_not_listed(child, &is_spent)))
             });
             let wiped: String = table.registered("loose_parts", "wiped AS ob_wiped", "wiped");
             let conditions = [

@@ -3,14 +3,17 @@
 use itertools::Itertools;
 
 use crate::catalog::Column;
+use crate::plan::Plan;
 use crate::plan::model::{Link, Rule, Table};
 use crate::plan::pass::{Kind, Pass};
 use crate::plan::step::{Effect, Fate, Statement};
 use crate::plan::tenancy::Way;
+use crate::plan::work::copy_name;
 use crate::policy::Role;
 use crate::sql;
 
 /// Rows of one table under one rule, and what to note of each.
+#[derive(Clone)]
 pub struct Listing<'a> {
     pub table: &'a Table,
     pub rule: &'a Rule,
@@ -87,7 +90,7 @@ impl Pass<'_> {
             self.plan.links_of(&table.outgoing).filter(|link| link.parent == table.id && self.removes_from(table));
         let is_followed = |link: &&Link| table.rules.iter().any(|rule| rule.parents.contains(&link.id));
         let ends = links.clone().map(|link| &link.targets).chain(links.filter(is_followed).map(|link| &link.columns));
-        ends.map(|columns| columns.iter().map(|column| format!("ob_c{}", column.number)).join(", "))
+        ends.map(|columns| columns.iter().map(copy_name).join(", "))
             .unique()
             .map(|columns| format!("CREATE INDEX ON {} ({columns});", table.work()))
             .collect()
@@ -99,6 +102,7 @@ impl Pass<'_> {
             // A subquery can change its answer between two statements, though the row is locked.
             _ if rule.index > 0 || rule.spec.claimed.is_some() => true,
             Role::Staff | Role::Part => true,
+            _ if self.links_to_blocks(table, rule).next().is_some() => true,
             role if role.follows()
                 && (matches!(self.kind, Kind::Batch(_))
                     || !rule.tenant.is_empty() && self.plan.policy.tenant.system.is_some()) =>
@@ -121,7 +125,7 @@ impl Pass<'_> {
         };
         let outgoing: Vec<&Link> = self.plan.links_of(&table.outgoing).filter(is_used).collect();
         let targets = self.plan.links_of(&table.incoming).flat_map(|link| &link.targets);
-        let copy = |column: &Column| (table.column(&column.name), format!("ob_c{}", column.number));
+        let copy = |column: &Column| (table.column(&column.name), copy_name(column));
         let filters = outgoing.iter().filter_map(|link| Some((link.filter.clone()?, format!("ob_l{}", link.id))));
         let identity = table.identity().into_iter().map(|part| (part.source, part.copy));
         identity
@@ -134,7 +138,7 @@ impl Pass<'_> {
 
     pub(super) fn list(&self, purpose: &str, listing: Listing) -> Statement {
         let Listing { table, rule, join, condition, fate, tenant, via, block, lock } = listing;
-        let date: String = if block == "NULL" { "NULL".to_owned() } else { dated_at(rule) };
+        let date: String = if block == "NULL" { "NULL".to_owned() } else { self.plan.dated_at(table, rule) };
         let sql: String = format!(
             "INSERT INTO {}\nSELECT {}, {tenant}, {block}, {date}, ({fate})::offboard.fate, {}, {via}\nFROM {}{join}\nWHERE {condition}{}\nON CONFLICT DO NOTHING",
             table.work(),
@@ -147,15 +151,18 @@ impl Pass<'_> {
     }
 }
 
-/// The rule's `date`, as `offboard.expiry` takes it, and within the years that it can add to.
-pub fn dated_at(rule: &Rule) -> String {
-    let Some(date) = &rule.spec.date else { return "NULL::timestamptz".to_owned() };
-    let date: String = sql::expression(date.get_ref());
-    // COALESCE turns a domain into its base type.
-    let rest_of_day: String = format!(
-        "CASE WHEN pg_typeof(COALESCE({date}, NULL)) = 'date'::regtype THEN interval '23:59:59.999999' ELSE interval '0' END"
-    );
-    format!(
-        "CASE WHEN {date} IS NOT NULL THEN greatest(least({date}::timestamptz + {rest_of_day}, '9999-01-01Z'), '0001-01-01Z') END"
-    )
+impl Plan {
+    /// The rule's `date`, as `offboard.expiry` takes it, and within the years that it can add to.
+    pub(in crate::plan) fn dated_at(&self, table: &Table, rule: &Rule) -> String {
+        let Some(date) = &rule.spec.date else { return "NULL::timestamptz".to_owned() };
+        let date: String = sql::expression(date.get_ref());
+        // COALESCE turns a domain into its base type.
+        let rest_of_day: String = format!(
+            "CASE WHEN pg_typeof(COALESCE({date}, NULL)) = 'date'::regtype THEN interval '23:59:59.999999' ELSE interval '0' END"
+        );
+        let today: String = format!(
+            "CASE WHEN {date} IS NOT NULL THEN greatest(least({date}::timestamptz + {rest_of_day}, '9999-01-01Z'), '0001-01-01Z') END"
+        );
+        self.settled_date(table, rule, today)
+    }
 }

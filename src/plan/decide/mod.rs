@@ -5,6 +5,7 @@ mod counts;
 mod derived;
 mod guards;
 mod holds;
+mod late;
 mod listing;
 mod objects;
 mod seeds;
@@ -22,6 +23,7 @@ impl Pass<'_> {
         steps.extend(each(self.lock_ancestors()));
         steps.extend(each(self.list_staff()));
         steps.extend(each(self.list_objects()));
+        steps.extend(each(self.list_latecomers()));
         steps.extend(each(self.list_seeds()));
         steps.extend(self.list_derived());
         steps.extend(each(self.refuse_unruled_rows()));

@@ -4,7 +4,7 @@ use super::listing::Listing;
 use crate::plan::model::{Link, Rule, Table, key_text};
 use crate::plan::pass::Pass;
 use crate::plan::step::{Fate, Statement};
-use crate::plan::tenancy::Tenants;
+use crate::plan::tenancy::{Tenants, Way};
 use crate::plan::work::{copied, copy_of};
 use crate::policy::Role;
 use crate::sql;
@@ -41,11 +41,14 @@ impl Pass<'_> {
     }
 
     fn abandoned<'t>(&self, table: &'t Table, rule: &'t Rule, claimed: &str) -> Vec<Listing<'t>> {
-        let sets: [(Tenants, String); 2] =
-            [(Tenants::Scope, "true".to_owned()), (Tenants::Nearby, self.has_record_by_scope(table))];
+        let own: Vec<Way> = self.plan.ways(table, &rule.tenant, Tenants::Scope, &[]);
+        let sets: [(Vec<Way>, String); 2] = [
+            (own.into_iter().chain(self.plan.ways_to_stranded(table, rule)).collect(), "true".to_owned()),
+            (self.plan.ways(table, &rule.tenant, Tenants::Nearby, &[]), self.has_record_by_scope(table)),
+        ];
         let mut listings: Vec<Listing> = Vec::new();
-        for (tenants, condition) in sets.into_iter().filter(|(_, condition)| condition != "false") {
-            listings.extend(self.plan.ways(table, &rule.tenant, tenants, &[]).iter().map(|way| {
+        for (ways, condition) in sets.into_iter().filter(|(_, condition)| condition != "false") {
+            listings.extend(ways.iter().map(|way| {
                 let listing: Listing = Listing {
                     block: self.block_id(table, table.columns()),
                     ..Listing::along(table, rule, way, Fate::Block)
@@ -57,11 +60,13 @@ impl Pass<'_> {
     }
 
     fn is_claimed(&self, table: &Table, rule: &Rule) -> String {
-        let owned = self
-            .plan
-            .links_of(&rule.owners)
-            .map(|link| sql::all([link.is_set(table), self.is_not_departed_staff(link)]));
-        sql::any(owned.chain(rule.spec.claimed.iter().map(|claimed| sql::expression(claimed.get_ref()))))
+        let owned = self.plan.links_of(&rule.owners).map(|link| {
+            let exists: String =
+                if link.can_dangle { self.has_parent(link, "true", "true") } else { "true".to_owned() };
+            sql::all([link.is_set(table), exists, self.is_not_departed_staff(link)])
+        });
+        let claimed = rule.spec.claimed.iter().map(|claimed| sql::expression(claimed.get_ref()));
+        sql::any(owned.chain(claimed).chain(self.plan.was_claimed(table, rule)))
     }
 
     /// True for a row whose `link` does not point at someone who is, or is becoming, a tombstone.
@@ -71,11 +76,13 @@ impl Pass<'_> {
             return "true".to_owned();
         }
         let earlier: String = format!(
-            "SELECT {} FROM {} JOIN {} ob_t ON {}",
+            "SELECT {} FROM {} JOIN {} ob_t ON {} WHERE {}",
             copy_of(owners, &link.targets),
             owners.scan(),
-            owners.registered("tombstones", "id AS ob_id", "revived_at IS NULL"),
+            owners.registered("tombstones", "marks AS ob_marks", "revived_at IS NULL"),
             owners.is_row("ob_t"),
+            // Only the cleanup notes the revivals among other tenants' tombstones.
+            sql::not(&self.plan.is_revived(owners, "ob_t.ob_marks")),
         );
         let now = self.lists(owners).then(|| format!("SELECT * FROM {} WHERE ob_fate = 'anonymise'", owners.work()));
         let join: String = link.joins(object.columns(), copied("ob_o"));

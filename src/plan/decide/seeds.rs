@@ -16,7 +16,8 @@ impl Pass<'_> {
     pub(super) fn list_seeds(&self) -> Vec<Statement> {
         let mut statements: Vec<Statement> = Vec::new();
         for (table, rule) in self.rules().filter(|(table, rule)| self.starts_from(table, rule)) {
-            for way in self.plan.ways(table, &self.seed_links(rule), Tenants::Scope, &[]) {
+            let ways: Vec<Way> = self.plan.ways(table, &self.seed_links(rule), Tenants::Scope, &[]);
+            for way in ways.into_iter().chain(self.plan.ways_to_stranded(table, rule)) {
                 let rows = |fate: Fate| self.not_revived(Listing::along(table, rule, &way, fate));
                 let moving = || Listing { lock: self.plan.move_lock(table, rule), ..rows(Fate::Move) };
                 let listings: Vec<(&str, Listing)> = match rule.role() {
@@ -73,7 +74,7 @@ impl Pass<'_> {
     fn is_orphan(&self, table: &Table, rule: &Rule) -> Option<String> {
         let mut conditions: Vec<String> = Vec::new();
         for (link, decides) in self.plan.deciding(table, &rule.parents) {
-            conditions.push(if link.enforced {
+            conditions.push(if !link.can_dangle {
                 sql::not(&sql::all([decides, link.is_set(table)]))
             } else {
                 format!("NOT {}", self.has_parent(link, &decides, "true"))
@@ -105,7 +106,7 @@ impl Pass<'_> {
         (!tests.is_empty()).then(|| sql::any(tests))
     }
 
-    fn has_parent(&self, link: &Link, decides: &str, condition: &str) -> String {
+    pub(super) fn has_parent(&self, link: &Link, decides: &str, condition: &str) -> String {
         let (child, parent): (&Table, &Table) = self.ends(link);
         format!(
             "EXISTS (SELECT FROM (SELECT {} FROM {} WHERE {condition}) ob_p WHERE {})",

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use crate::plan::model::{Link, Table};
 use crate::plan::pass::Pass;
 use crate::plan::step::{Fate, Statement};
-use crate::plan::work::{has_fate, has_rule, points_at};
+use crate::plan::work::{copy_name, has_fate, has_rule, points_at};
 use crate::sql;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -72,7 +72,7 @@ impl Pass<'_> {
             carried("ob_next"),
         );
         let has_edges: String =
-            sql::all(link.columns.iter().map(|column| format!("ob_c{} IS NOT NULL", column.number)));
+            sql::all(link.columns.iter().map(|column| format!("{} IS NOT NULL", copy_name(column))));
         let sql: String =
             update(&chain, sql::all([format!("EXISTS (SELECT FROM {work} WHERE {has_edges})"), reaches.clone()]));
         Some(gated(sql).decides(to))

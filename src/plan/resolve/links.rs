@@ -53,6 +53,7 @@ fn add_foreign_key(plan: &mut Plan, child: TableId, parent: TableId, key: Foreig
     let id: LinkId = add_declared(plan, from, to, None);
     let link: &mut Link = &mut plan.links[id];
     (link.name, link.on_delete, link.on_update, link.enforced) = (key.name, key.on_delete, key.on_update, key.enforced);
+    (link.can_dangle, link.nulled) = (!key.enforced || !key.validated, key.nulled);
 }
 
 fn add_declared(plan: &mut Plan, (child, columns): End, (parent, targets): End, filter: Option<String>) -> LinkId {
@@ -75,6 +76,8 @@ fn add_declared(plan: &mut Plan, (child, columns): End, (parent, targets): End, 
         on_delete: Action::Refuse,
         on_update: Action::Refuse,
         enforced: false,
+        can_dangle: true,
+        nulled: Vec::new(),
     });
     plan.tables[child].outgoing.push(id);
     plan.tables[parent].incoming.push(id);

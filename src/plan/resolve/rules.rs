@@ -114,7 +114,9 @@ fn memberships(
         errors.push(Diagnostic::error(Code::NoReference, message, help).at(through.table.span()));
         return None;
     };
-    Some((link.id, through.filter.as_ref().map_or("true".to_owned(), |text| sql::expression(text.get_ref()))))
+    // A customer's membership moves, and would make them staff of the system tenant.
+    let is_staffs: String = sql::not(&table.under(|rule| rule.role() == Role::Customer));
+    Some((link.id, sql::all(through.filter.iter().map(|text| sql::expression(text.get_ref())).chain([is_staffs]))))
 }
 
 fn detaches(plan: &Plan, table: &Table, rule: &Rule, errors: &mut Vec<Diagnostic>) -> Vec<Detach> {
@@ -138,6 +140,7 @@ fn detaches(plan: &Plan, table: &Table, rule: &Rule, errors: &mut Vec<Diagnostic
             .columns
             .iter()
             .filter(|column| !column.not_null && !column.generated && !names_tenant(column))
+            .filter(|column| listed.is_some() || link.nulled.is_empty() || link.nulled.contains(&column.name))
             .collect();
         let own: Vec<&Column> = nullable
             .iter()

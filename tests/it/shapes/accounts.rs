@@ -108,3 +108,20 @@ fn references_to_a_session_are_nulled_when_it_is_cut() {
     assert_eq!(s.rows("SELECT * FROM clicks ORDER BY id"), ["2|2|NULL", "3|2|3"]);
     assert_eq!([s.ids("sessions"), s.ids("grants")], [vec![3], vec![]]);
 }
+
+#[test]
+fn a_customers_membership_gives_the_system_tenant_no_staff() {
+    let s = Shape::new(
+        "CREATE TABLE people (id int PRIMARY KEY, name text); INSERT INTO people VALUES (1, 'Client'), (2, 'Vet');
+         CREATE TABLE seats (id int PRIMARY KEY, org_id int REFERENCES orgs, person_id int NOT NULL REFERENCES people, is_client boolean);
+         INSERT INTO seats VALUES (1, 1, 1, true), (2, 1, 2, false);",
+        &[
+            rule("people", "staff", "through = 'seats'"),
+            rule("seats", "customer", "where = 'is_client'"),
+            rule("seats", "owned", ""),
+        ]
+        .concat(),
+    );
+    s.leave(ACME);
+    assert_eq!([s.rows("SELECT * FROM people"), s.rows("SELECT id, org_id FROM seats")], [["1|Client"], ["1|0"]]);
+}

@@ -91,3 +91,14 @@ fn a_signature_lasts_while_a_visible_or_blocked_record_needs_it() {
     s.a_century_later();
     assert_eq!(signatures(), ["1|NULL|false", "2|Vet 2|true", "3|NULL|false"]);
 }
+
+#[test]
+fn a_column_whose_unique_index_takes_null_for_a_value_is_not_nulled() {
+    let s = Shape::new(
+        "CREATE TABLE users (id int PRIMARY KEY, org_id int, phone text); CREATE UNIQUE INDEX ON users (coalesce(phone, ''));
+         INSERT INTO users VALUES (1, 1, '555'), (2, 1, '556'), (3, 2, '557');",
+        &rule("users", "staff", ""),
+    );
+    s.leave(ACME);
+    assert_eq!(s.rows("SELECT * FROM users"), ["3|2|557"]);
+}

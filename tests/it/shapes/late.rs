@@ -85,3 +85,38 @@ fn a_new_row_with_a_blocked_rows_key_is_a_neighbours_own() {
     s.a_century_later();
     assert_eq!([s.ids("bills"), s.ids("users")], [vec![1], vec![1, 2]]);
 }
+
+#[test]
+fn rows_written_about_a_blocked_row_join_its_block_and_extend_what_they_need() {
+    let s = Shape::new(
+        "CREATE TABLE buyers (id int PRIMARY KEY, org_id int); INSERT INTO buyers VALUES (1, 1);
+         CREATE TABLE bills (id int PRIMARY KEY, org_id int, buyer_id int, day date); INSERT INTO bills VALUES (1, 1, 1, '2100-01-01');
+         CREATE TABLE notes (id int PRIMARY KEY, bill_id int, day date);
+         CREATE TABLE scans (id int PRIMARY KEY, org_id int, bill_id int);",
+        &[
+            rule("buyers", "owned", ""),
+            rule("bills", "object", "retain = '5y'; date = 'day'; holds = 'buyer_id'"),
+            rule("notes", "record", "object = 'bill_id'; date = 'day'"),
+            rule("scans", "follows", "parent = 'bill_id'"),
+            super::shape::reference("bills(buyer_id)", "buyers(id)"),
+            super::shape::reference("notes(bill_id)", "bills(id)"),
+            super::shape::reference("scans(bill_id)", "bills(id)"),
+        ]
+        .concat(),
+    );
+    s.leave(ACME);
+    s.sql(
+        "INSERT INTO notes VALUES (1, 1, '2101-01-01'), (2, 9, NULL); INSERT INTO scans VALUES (1, 1, 1), (2, 2, 1);
+         INSERT INTO bills VALUES (2, 1, 1, '2102-01-01')",
+    );
+    s.cleanup();
+    assert_eq!([s.ids("notes"), s.ids("scans")], [[2], [2]]);
+    assert_eq!(
+        s.vault(),
+        ["bills 1: bills 1", "bills 1: notes 1", "bills 1: scans 1", "bills 2: bills 2", "buyers 1: buyers 1"]
+    );
+    assert_eq!(
+        s.expiries(),
+        ["bills 1|2106-01-02 00:00:00", "bills 2|2107-01-02 00:00:00", "buyers 1|2107-01-02 00:00:00"]
+    );
+}

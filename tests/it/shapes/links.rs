@@ -108,3 +108,22 @@ fn in_a_list_of_parents_the_first_decides_and_the_other_holds() {
     s.leave(ACME);
     assert_eq!([s.ids("posts"), s.ids("pages"), s.ids("likes")], [vec![2], vec![1, 2], vec![2, 4]]);
 }
+
+#[test]
+fn only_the_columns_that_set_null_names_are_detached() {
+    let w = super::shape::with_orgs(
+        "CREATE TABLE docs (id int PRIMARY KEY, kind text, org_id int, UNIQUE (kind, id)); INSERT INTO docs VALUES (1, 'x', 1);
+         CREATE TABLE pins (id int PRIMARY KEY, org_id int, kind text, doc_id int); INSERT INTO pins VALUES (1, 2, 'x', 1);",
+        &[rule("docs", "owned", ""), rule("pins", "owned", "")].concat(),
+    );
+    // PostgreSQL 14 has no such list, and there the policy names the column.
+    let key = "ALTER TABLE pins ADD FOREIGN KEY (kind, doc_id) REFERENCES docs (kind, id) ON DELETE SET NULL";
+    if w.value("SELECT current_setting('server_version_num')").starts_with("14") {
+        w.sql(key);
+        w.edit_policy("table = 'pins'", "table = 'pins'\ndetach = 'doc_id'");
+    } else {
+        w.sql(&format!("{key} (doc_id)"));
+    }
+    w.split(ACME);
+    assert_eq!(w.rows("SELECT kind FROM pins WHERE doc_id IS NULL"), ["x"]);
+}

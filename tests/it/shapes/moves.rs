@@ -136,3 +136,22 @@ fn a_late_row_joins_its_parent_in_the_system_tenant() {
     s.cleanup();
     assert_eq!(s.rows("SELECT * FROM phones ORDER BY id"), ["1|1|0", "2|1|2", "3|2|1"]);
 }
+
+#[test]
+fn a_blocked_row_keeps_the_number_that_its_customer_had_before_moving() {
+    for action in ["", "ON UPDATE CASCADE"] {
+        let s = Shape::new(
+            &format!(
+                "CREATE TABLE clients (id int PRIMARY KEY, org_id int, number text UNIQUE); INSERT INTO clients VALUES (1, 1, '7');
+                 CREATE TABLE bills (id int PRIMARY KEY, org_id int, number text REFERENCES clients (number) {action});
+                 INSERT INTO bills VALUES (1, 1, '7');"
+            ),
+            &[rule("clients", "customer", "move = { number = 'org_id || number' }"), rule("bills", "object", "retain = '5y'")].concat(),
+        );
+        s.leave(ACME);
+        assert_eq!(
+            [s.rows("SELECT * FROM clients"), s.rows("SELECT fields::text FROM offboard.vault")],
+            [["1|0|17"], ["{1,1,7}"]]
+        );
+    }
+}
