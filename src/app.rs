@@ -71,6 +71,12 @@ impl App {
             .await
     }
 
+    /// Ends long work at a safe point once a stop is asked for. The error is one that passes.
+    pub fn ensure_running(&self) -> Result<()> {
+        anyhow::ensure!(!self.stop.is_cancelled(), db::Conflict("offboard is stopping".to_owned()));
+        Ok(())
+    }
+
     /// Runs `work` in a transaction under the lock that orders splits, cleanups, restores and holds.
     /// After a lock timeout, a deadlock or a conflict, it is run again a few times.
     pub async fn exclusively<T, F>(&self, work: F) -> Result<T>

@@ -44,6 +44,7 @@ pub enum Code {
     MissingIndex,
     MoveCollision,
     TiedRecord,
+    HeldSession,
     UnknownProtected,
     StoreKeepsCopies,
     NoFiles,

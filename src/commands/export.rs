@@ -49,7 +49,7 @@ fn stop_on_signal(stop: CancellationToken) -> Result<()> {
         loop {
             tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
             if stop.is_cancelled() {
-                std::process::exit(1);
+                signal_hook::low_level::exit(1);
             }
             stop.cancel();
         }

@@ -87,6 +87,7 @@ fn in_database(conn: &mut PgConnection, plan: &Plan, settings: &Settings, key: &
         found.push(explained(table.name(), counts.stayed, why_they_stay(table)));
     }
     found.extend(repeat.held.iter().map(|held| explained(&held.table, held.rows, format!("held by {}", held.by))));
+    found.extend(shared(conn, plan, &scope)?);
     found.extend(job.rehearse(conn, Kind::Sweep, |conn, _, _| tombstones(conn, plan, key))?);
 
     purge::extend(conn, plan)?;
@@ -98,6 +99,19 @@ fn in_database(conn: &mut PgConnection, plan: &Plan, settings: &Settings, key: &
             (_, true) => format!("blocked (in {blocks}), lapsed {dates}: the next cleanup purges them"),
         };
         found.push(explained(&blocked.table, blocked.rows, reason));
+    }
+    Ok(found)
+}
+
+/// The rows that name the tenant, and that the policy leaves alone.
+fn shared(conn: &mut PgConnection, plan: &Plan, scope: &Scope) -> Result<Vec<Remains>> {
+    let mut found: Vec<Remains> = Vec::new();
+    for (table, rule) in plan.rules() {
+        if let (Some(theirs), Some(reason)) = (plan.names_tenant(table, rule), &rule.spec.reason) {
+            let rows: u64 =
+                scope.query(&format!("SELECT count(*) FROM {} WHERE {theirs}", table.scan())).value(conn)?;
+            found.push(explained(table.name(), rows, format!("shared: {reason}")));
+        }
     }
     Ok(found)
 }

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::Plan;
 use super::model::{Link, LinkId, Rule, TENANT_TABLE, Table, TableId};
 use super::work::{copied, copy_of};
-use crate::catalog::Column;
+use crate::catalog::{Column, Kind};
 use crate::policy::Role;
 use crate::sql;
 
@@ -60,8 +60,20 @@ impl Plan {
         self.rule_belongs(table, rule, tenants, &[])
     }
 
+    /// True for a shared row under `rule` that names one of the scope's tenants, or `None` if none can.
+    pub fn names_tenant(&self, table: &Table, rule: &Rule) -> Option<String> {
+        let is_spelling =
+            |column: &&Column| self.policy.tenant.column.iter().any(|name| *name.get_ref() == column.name);
+        let linked = self.links_of(&table.outgoing).filter(|link| link.names_tenant && link.filter.is_none());
+        let columns = table.relation.columns.iter().filter(is_spelling).chain(linked.map(|link| &link.columns[0]));
+        let tests = columns.map(|column| self.is_one_of(&table.column(&column.name), column, Tenants::Scope));
+        let named: String = sql::any(tests.unique());
+        (rule.role() == Role::Shared && table.relation.kind != Kind::Foreign && named != "false")
+            .then(|| sql::all([rule.condition.clone(), named]))
+    }
+
     fn belongs_within(&self, table: &Table, tenants: Tenants, path: &[TableId]) -> Vec<String> {
-        let owning = table.rules.iter().filter(|rule| !matches!(rule.role(), Role::Shared | Role::View));
+        let owning = table.rules.iter().filter(|rule| !rule.role().is_left_alone());
         owning.flat_map(|rule| self.rule_belongs(table, rule, tenants, path)).collect()
     }
 

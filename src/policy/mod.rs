@@ -82,6 +82,16 @@ impl Role {
         matches!(self, Role::Follows | Role::Session)
     }
 
+    /// Whether the row is no tenant's, so that a split neither moves nor removes it.
+    pub fn is_left_alone(self) -> bool {
+        matches!(self, Role::Shared | Role::View)
+    }
+
+    /// Whether the row can leave its table, in a split or in a later sweep.
+    pub fn can_go(self) -> bool {
+        !self.is_left_alone() && self != Role::Customer
+    }
+
     /// Whether the row is anonymised, and swept later.
     pub fn becomes_tombstone(self) -> bool {
         matches!(self, Role::Staff | Role::Tenant)

@@ -197,10 +197,11 @@ fn rule(section: &Section, table: Text, role: Role) -> Rule {
 
 /// Only the warnings that a sound policy can be left with.
 fn allowed(section: &Section, text: Text) -> Option<Code> {
-    let codes: [Code; 4] = [Code::MissingIndex, Code::MoveCollision, Code::SeveralPaths, Code::TiedRecord];
+    let codes: [Code; 5] =
+        [Code::HeldSession, Code::MissingIndex, Code::MoveCollision, Code::SeveralPaths, Code::TiedRecord];
     let found: Option<Code> = codes.into_iter().find(|code| <&str>::from(code) == text.get_ref());
     if found.is_none() {
-        let names: [&str; 4] = codes.map(Into::into);
+        let names: [&str; 5] = codes.map(Into::into);
         let help: String = spelling::suggest(text.get_ref(), names, &format!("write one of {}", names.join(", ")));
         section.bad_value(text.span(), format!("`{text}` is not a warning that can be allowed"), help);
     }

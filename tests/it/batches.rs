@@ -40,20 +40,22 @@ fn no_transaction_takes_much_more_than_its_share_and_none_divides_a_block() {
         "INSERT INTO pets (id, clinic_id, name, created_at) SELECT n, north(), 'Pet', now() FROM generate_series(100, 139) n;
          INSERT INTO reports SELECT n, north(), 100 + n % 40, 11, NULL, NULL, NULL, now(), '' FROM generate_series(100, 259) n;
          INSERT INTO appointments SELECT n, north(), 1, 11, now() FROM generate_series(100, 119) n;
-         INSERT INTO doses SELECT n, 100 FROM generate_series(100, 219) n;
-         CREATE SCHEMA probe; CREATE TABLE probe.deletes (xid text);
-         CREATE FUNCTION probe.note() RETURNS trigger LANGUAGE plpgsql
-         AS 'BEGIN INSERT INTO probe.deletes VALUES (pg_current_xact_id()); RETURN NULL; END';
-         CREATE TRIGGER note AFTER DELETE ON doses FOR EACH ROW EXECUTE FUNCTION probe.note()",
+         INSERT INTO doses SELECT n, 100 FROM generate_series(100, 219) n",
     );
-    w.edit_policy("table = \"doses\"", "table = \"doses\"\ntriggers = [\"note\"]");
-    w.edit_policy("table = \"breeds\"", "table = [\"breeds\", \"probe.deletes\"]");
-    w.split(NORTH);
-    let by_transaction =
-        "(SELECT xid FROM probe.deletes UNION ALL SELECT xmin::text FROM offboard.vault) gone GROUP BY xid";
+    w.request(NORTH);
+    let proxy = Proxy::to(&w);
+    let mut process = proxy.start(&w, &["run", "--once"]);
+    let left = || ["pets", "reports", "appointments", "doses"].map(|table| w.count(table)).iter().sum::<i64>();
+    let mut at_commits = vec![left()];
+    proxy.find(&mut process, |stop| {
+        at_commits.extend(stop.is_commit().then(left));
+        false
+    });
+    process.wait().ok();
     // A batch ends with a whole block, and the largest has five rows.
-    assert_eq!(w.rows(&format!("SELECT count(*) FROM {by_transaction} HAVING count(*) >= 55")), [""; 0]);
-    assert_eq!((w.count("probe.deletes"), w.count("offboard.vault")), (120, 213));
+    assert!(at_commits.windows(2).all(|pair| pair[0] - pair[1] < 55), "{at_commits:?}");
+    assert_eq!(at_commits.last(), Some(&left()));
+    assert_eq!((w.count("doses WHERE id >= 100"), w.count("offboard.vault")), (0, 213));
     assert_eq!(w.rows("SELECT block_id FROM offboard.vault GROUP BY 1 HAVING count(DISTINCT xmin::text) > 1"), [""; 0]);
 }
 

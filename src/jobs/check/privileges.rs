@@ -114,11 +114,11 @@ pub fn missing(conn: &mut PgConnection, plan: &Plan) -> Result<Vec<Diagnostic>> 
 }
 
 fn is_left_alone(table: &Table) -> bool {
-    table.rules.iter().all(|rule| matches!(rule.role(), Role::Shared | Role::View))
+    table.rules.iter().all(|rule| rule.role().is_left_alone())
 }
 
 fn loses_rows(table: &Table) -> bool {
-    table.rules.iter().any(|rule| !matches!(rule.role(), Role::Shared | Role::View | Role::Customer))
+    table.rules.iter().any(|rule| rule.role().can_go())
 }
 
 /// Locking a row takes UPDATE too.
@@ -130,10 +130,10 @@ fn is_written(plan: &Plan, table: &Table) -> bool {
         || table.incoming.iter().any(leads_to_tenant)
 }
 
-/// A shared table is read if its rows can hold others, or name files.
+/// A shared table is read if its rows can hold others, or name files or a tenant.
 fn is_read(plan: &Plan, table: &Table) -> bool {
     let holds = |link: &usize| !is_left_alone(&plan.tables[plan.links[*link].parent]);
     is_written(plan, table)
         || table.outgoing.iter().any(holds)
-        || table.rules.iter().any(|rule| !rule.spec.files.is_empty())
+        || table.rules.iter().any(|rule| !rule.spec.files.is_empty() || plan.names_tenant(table, rule).is_some())
 }

@@ -119,7 +119,7 @@ async fn work(app: &App, plan: &Arc<Plan>) -> Result<Report> {
             .problems
             .insert("some files or hooks failed and will be retried; `offboard status` shows them".to_owned());
     }
-    ensure_running(app)?;
+    app.ensure_running()?;
     Ok(report)
 }
 
@@ -133,9 +133,4 @@ impl Report {
         }
         Ok(())
     }
-}
-
-fn ensure_running(app: &App) -> Result<()> {
-    ensure!(!app.stop.is_cancelled(), db::Conflict("the cleanup was interrupted".to_owned()));
-    Ok(())
 }

@@ -9,7 +9,6 @@ use diesel::connection::SimpleConnection;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::ensure_running;
 use crate::app::App;
 use crate::db::query;
 use crate::jobs::audit::{self, Entry};
@@ -99,7 +98,7 @@ fn purge_batch(conn: &mut PgConnection, settings: &Settings, needed: bool, ids: 
 
 async fn wait_for_replicas(app: &App) -> Result<()> {
     loop {
-        ensure_running(app)?;
+        app.ensure_running()?;
         let settings: Arc<Settings> = app.settings.clone();
         if !app.db.transaction(move |conn| replicas::are_behind(conn, &settings.worker)).await? {
             return Ok(());

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use diesel::PgConnection;
 
-use super::{Report, ensure_running};
+use super::Report;
 use crate::app::App;
 use crate::db;
 use crate::jobs::departed::{self, Departed, Scope};
@@ -36,7 +36,7 @@ pub(super) async fn for_all<T: Send + 'static>(
     let mut groups: Vec<Vec<String>> = vec![open_tenants(app, plan).await?];
     let mut results: Vec<T> = Vec::new();
     while let Some(mut group) = groups.pop().filter(|group| !group.is_empty()) {
-        ensure_running(app)?;
+        app.ensure_running()?;
         match for_some(app, plan, group.clone(), None, work).await {
             Ok(result) => results.push(result),
             Err(error) if group.len() == 1 || db::is_transient(&error) => {

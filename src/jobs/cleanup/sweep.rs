@@ -7,7 +7,7 @@ use diesel::connection::SimpleConnection;
 use diesel::prelude::*;
 use serde::Deserialize;
 
-use super::{MOST_PASSES, Report, ensure_running, repeat};
+use super::{MOST_PASSES, Report, repeat};
 use crate::app::App;
 use crate::db::schema::tombstones::{self, dsl};
 use crate::db::{self, query};
@@ -106,7 +106,7 @@ async fn one_by_one(app: &App, plan: &Arc<Plan>, tenants: Vec<String>, request: 
             })
             .await?;
         for chunk in ids.chunks(PER_TRANSACTION) {
-            ensure_running(app)?;
+            app.ensure_running()?;
             let (plan, settings, id, chunk): (Arc<Plan>, Arc<Settings>, usize, Vec<i64>) =
                 (plan.clone(), app.settings.clone(), table.id, chunk.to_vec());
             let work = move |conn: &mut PgConnection| {

@@ -88,7 +88,7 @@ pub fn tenant(
 }
 
 fn advance(app: &App, progress: &ProgressBar) -> Result<()> {
-    anyhow::ensure!(!app.stop.is_cancelled(), "offboard is stopping");
+    app.ensure_running()?;
     progress.inc(1);
     Ok(())
 }

@@ -31,8 +31,7 @@ struct Row {
 pub fn select(plan: &Plan) -> (Vec<Selection<'_>>, Vec<Value>) {
     plan.tables.iter().partition_map(|table| {
         let is_session = |rule: &Rule| plan.is_or_follows(table, rule, |rule| rule.role() == Role::Session);
-        let rules =
-            table.rules.iter().filter(|rule| !matches!(rule.role(), Role::Shared | Role::View) && !is_session(rule));
+        let rules = table.rules.iter().filter(|rule| !rule.role().is_left_alone() && !is_session(rule));
         let conditions: Vec<(&Rule, String)> = rules.flat_map(|rule| own_rows(plan, table, rule)).collect();
         if conditions.is_empty() {
             let why: &str = if table.rules.iter().any(is_session) { "sessions" } else { "not the tenant's own" };

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::mem;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use diesel::PgConnection;
 use itertools::Itertools;
 use serde::Deserialize;
@@ -99,7 +99,7 @@ fn look_through<'t>(
     for Departed { tenant_id, grace, .. } in tenants {
         let places = containers_of(&plan.policy, tenant_id).filter(|place| place.store == store.name);
         for place in places.filter(|place| containers::is_plain(&place.prefix, tenant_id)) {
-            ensure!(!app.stop.is_cancelled(), "offboard is stopping");
+            app.ensure_running()?;
             let mut is_empty: bool = true;
             let exists: Result<bool> = store.list(&place.prefix, &mut |file| {
                 is_empty = false;

@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use diesel::PgConnection;
 use itertools::Itertools;
 use serde::Deserialize;
@@ -42,7 +42,7 @@ pub fn recover(conn: &mut PgConnection, app: &App, plan: &Plan, store: &str) -> 
     .text(store)
     .execute(conn)?;
     loop {
-        ensure!(!app.stop.is_cancelled(), "offboard is stopping");
+        app.ensure_running()?;
         let mut watched: Vec<(Kind, String, String)> =
             query(format!("FETCH {KEYS_PER_ITEM} FROM ob_watched")).load(conn)?;
         if watched.is_empty() {
@@ -83,7 +83,7 @@ pub fn under_prefixes(
     let too_wide: Vec<String> = containers::covering_others(conn, plan, &store.name, "", prefixes)?;
     let mut keys: Vec<String> = Vec::new();
     for prefix in prefixes.iter().unique().filter(|prefix| !too_wide.contains(prefix)) {
-        ensure!(!app.stop.is_cancelled(), "offboard is stopping");
+        app.ensure_running()?;
         store.list(prefix, &mut |file| {
             keys.push(file.key);
             if keys.len() >= KEYS_PER_ITEM { visit(conn, mem::take(&mut keys)) } else { Ok(()) }

@@ -71,7 +71,7 @@ pub fn sweep(step: &mut Step) -> Result<()> {
     let mut late: usize = 0;
     for place in &places {
         let exists: bool = survey(step.conn, plan, store, &place.prefix, |conn, files| {
-            ensure!(!app.stop.is_cancelled(), "stopping");
+            app.ensure_running()?;
             let (mut strays, mut found_again): (Vec<String>, Vec<String>) = Default::default();
             for (file, claim) in files {
                 match claim {

@@ -6,13 +6,11 @@ use crate::catalog::{Index, Kind};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::plan::Plan;
 use crate::plan::model::{Link, Table};
-use crate::policy::{FileKey, Role};
+use crate::policy::FileKey;
 use crate::sql;
 
 pub fn for_links(plan: &Plan) -> Vec<Diagnostic> {
-    let loses_rows = |table: &Table| {
-        table.rules.iter().any(|rule| !matches!(rule.role(), Role::Shared | Role::View | Role::Customer))
-    };
+    let loses_rows = |table: &Table| table.rules.iter().any(|rule| rule.role().can_go());
     let is_served = |link: &Link, index: &Index| {
         let is_whole: bool = index.predicate.as_ref().is_none_or(|predicate| {
             link.columns.iter().any(|column| predicate.contains(&column.name) && predicate.ends_with("IS NOT NULL)"))

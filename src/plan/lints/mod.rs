@@ -36,6 +36,7 @@ pub fn warnings(plan: &Plan) -> Vec<Diagnostic> {
     [
         doubts::undeclared_links(plan),
         doubts::several_paths(plan),
+        references::held_sessions(plan),
         moves::collisions(plan),
         moves::tied(plan).into_iter().filter(|diagnostic| !diagnostic.is_error()).collect(),
         indexes::for_links(plan),

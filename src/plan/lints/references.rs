@@ -60,6 +60,28 @@ fn can_stay(plan: &Plan, table: &Table, rule: &Rule) -> bool {
     rule.role() == Role::Staff || plan.is_or_follows(table, rule, outlives_tenant)
 }
 
+/// Sessions are cut while the tenant's other rows are still there, so any of those can hold one.
+pub fn held_sessions(plan: &Plan) -> Vec<Diagnostic> {
+    let mut warnings: Vec<Diagnostic> = Vec::new();
+    for (table, rule) in plan.rules() {
+        let holds_session = |link: &&Link| {
+            let follows: bool = rule.role().follows() && rule.parents.contains(&link.id);
+            let is_session: bool = rule.role() == Role::Session;
+            plan.tables[link.parent].has(Role::Session) && !is_session && !follows && rule.detach(link).is_none()
+        };
+        for link in plan.links_of(&table.outgoing).filter(holds_session) {
+            let (name, sessions): (&str, &str) = (&link.columns[0].name, plan.tables[link.parent].name());
+            let message: String = format!(
+                "a row of `{sessions}` that `{}.{name}` refers to cannot be deleted, so its user would stay logged in",
+                table.name()
+            );
+            let help: String = format!("add detach = [\"{name}\"], or make this a `follows` with parent = \"{name}\"");
+            warnings.push(Diagnostic::warning(Code::HeldSession, message, help).at(rule.spec.table.span()));
+        }
+    }
+    warnings
+}
+
 /// A DELETE trigger could copy a row that is being blocked back into sight.
 pub fn unconfirmed_triggers(plan: &Plan) -> Vec<Diagnostic> {
     let blockable: BTreeSet<(TableId, usize)> = blockable(plan);

@@ -10,7 +10,7 @@ use crate::catalog::{Action, Column, ForeignKey, Relation};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::plan::Plan;
 use crate::plan::model::{Link, LinkId, TENANT_TABLE, Table, TableId};
-use crate::policy::{Columns, Role, Text};
+use crate::policy::{Columns, Text};
 use crate::sql;
 
 /// One end of a link.
@@ -102,7 +102,7 @@ fn add_tenant_columns(plan: &mut Plan, id: TableId) {
     let unlinked: Vec<Column> = table
         .rules
         .iter()
-        .filter(|rule| !matches!(rule.role(), Role::Shared | Role::View))
+        .filter(|rule| !rule.role().is_left_alone())
         .flat_map(|rule| tenant_columns(plan, table, &rule.spec.tenant))
         .filter_map(|name| table.relation.column(name.get_ref()))
         .filter(|column| {

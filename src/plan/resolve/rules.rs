@@ -7,7 +7,7 @@ use crate::catalog::{Action, Column};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::plan::model::{Detach, Link, LinkId, Rule, Table};
 use crate::plan::{Plan, wipe};
-use crate::policy::{Role, Text, Through};
+use crate::policy::{Columns, Role, Text, Through};
 use crate::sql;
 
 pub fn bind_all(plan: &mut Plan, errors: &mut Vec<Diagnostic>) {
@@ -89,17 +89,13 @@ fn memberships(
     through: &Through,
     errors: &mut Vec<Diagnostic>,
 ) -> Option<(LinkId, String)> {
-    let (name, column): (&str, Option<&str>) =
-        match through.table.get_ref().strip_suffix(')').and_then(|open| open.rsplit_once('(')) {
-            Some((name, column)) if plan.catalog.relation(through.table.get_ref()).is_none() => {
-                (name.trim(), Some(column.trim()))
-            }
-            _ => (through.table.get_ref(), None),
-        };
+    let text: &str = through.table.get_ref();
+    let named: Option<Columns> = text.parse().ok().filter(|_| plan.catalog.relation(text).is_none());
+    let (name, columns): (&str, &[String]) = named.as_ref().map_or((text, &[]), |named| (&named.table, &named.columns));
     let table: &Table = plan.table(&names::relation(&plan.catalog, name, through.table.span(), errors)?.name)?;
     let links: Vec<&Link> = plan
         .links_of(&table.outgoing)
-        .filter(|link| link.parent == staff.id && column.is_none_or(|name| link.has_column(name)))
+        .filter(|link| link.parent == staff.id && columns.iter().all(|name| link.has_column(name)))
         .collect();
     let required = links.iter().filter(|link| link.columns.iter().all(|column| column.not_null));
     let Some(link) = links.iter().exactly_one().ok().or(required.exactly_one().ok()) else {

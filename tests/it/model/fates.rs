@@ -155,7 +155,7 @@ impl Pass<'_> {
 
     fn held(&self, n: usize) -> Option<Fate> {
         let keeps = |other: usize, reference: &Reference| {
-            !self.goes(other) && !(self.is(other, Fate::Anonymised) && is_wiped(reference))
+            !(self.goes(other) || (self.is(other, Fate::Anonymised) && is_wiped(reference)))
         };
         let is_held = || {
             self.model.visible().any(|other| self.model.insists_on(other, n).any(|reference| keeps(other, reference)))

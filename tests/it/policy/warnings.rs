@@ -50,3 +50,11 @@ fn a_number_that_is_unique_per_tenant_is_doubted_until_move_mends_it() {
     w.edit_policy("owner = ", "move = { number = 'id::text' }\nowner = ");
     w.finds(&[]);
 }
+
+#[test]
+fn a_row_that_would_keep_a_session_alive_is_doubted_until_it_lets_go() {
+    let w = quiet_clinic("ALTER TABLE invoices ADD session_id bigint UNIQUE REFERENCES sessions");
+    w.finds(&[("held-session", "table = \"invoices\"", "would stay logged in")]);
+    w.edit_policy("from = ", "detach = ['session_id']\nfrom = ");
+    w.finds(&[]);
+}

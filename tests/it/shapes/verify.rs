@@ -51,3 +51,18 @@ fn it_tells_one_departed_tenants_rows_from_anothers() {
     w.run(&["verify", "2"]).exits(1);
     w.run(&["verify", "3"]).exits(1).says("live");
 }
+
+#[test]
+fn shared_rows_that_name_the_tenant_are_listed_with_the_policys_reason() {
+    let w = with_orgs(
+        "CREATE TABLE payouts (org_id int); CREATE TABLE bans (banned int REFERENCES orgs);
+         INSERT INTO payouts VALUES (1), (1), (2); INSERT INTO bans VALUES (1), (3)",
+        &(rule("payouts", "shared", "reason = 'our books'") + &rule("bans", "shared", "reason = 'abuse'")),
+    );
+    w.split(ACME);
+    let report = w.run(&["verify", "1", "--json"]).ok().json();
+    let parts = report["remains"].as_array().unwrap().iter().filter(|part| part["place"] != "orgs");
+    let mut found: Vec<_> = parts.map(|part| format!("{} {}", part["count"], part["reason"])).collect();
+    found.sort();
+    assert_eq!(found, ["1 \"shared: abuse\"", "2 \"shared: our books\""]);
+}
