@@ -34,8 +34,7 @@ pub fn purge(rig: &Rig) -> Vec<Figure> {
             world.sql("DELETE FROM offboard.vault v USING offboard.blocks b WHERE b.id = v.block_id AND b.expires_at <= now()")
         })
     };
-    let pairs: Vec<(f64, f64)> =
-        (0..rig.rounds).map(|_| (rig.on_copy("lapsed", purge_alone), rig.on_copy("lapsed", plain))).collect();
+    let pairs: Vec<(f64, f64)> = rig.pairs(|| rig.on_copy("lapsed", purge_alone), || rig.on_copy("lapsed", plain));
     vec![Figure::ratio("Purge 100,000 blocks, against a `DELETE` of their vault rows", 1.5, &pairs, "s")]
 }
 
@@ -61,17 +60,19 @@ pub fn idle(rig: &Rig) -> Vec<Figure> {
     let mut template: String = rig.clinics(4, 1_001);
     for (first, last) in [(1, 100), (101, 1_000)] {
         let world: World = rig.copy(&template);
-        request_clinics(&world, first, last);
-        world.run_once();
+        for start in (first..=last).step_by(100) {
+            request_clinics(&world, start, start + 99);
+            world.run_once();
+            world.sql("VACUUM ANALYZE");
+        }
         world.cleanup();
         assert_eq!(world.count("offboard.departed_tenants"), i64::from(last));
         world.sql("VACUUM ANALYZE");
         template = format!("departed_{last}");
         rig.keep_as(world, &template);
     }
-    let rounds: Vec<(Idle, Idle)> = (0..rig.rounds)
-        .map(|_| (rig.on_copy("departed_1000", idle_cleanup), rig.on_copy("departed_100", idle_cleanup)))
-        .collect();
+    let rounds: Vec<(Idle, Idle)> =
+        rig.pairs(|| rig.on_copy("departed_1000", idle_cleanup), || rig.on_copy("departed_100", idle_cleanup));
     let pairs: Vec<(f64, f64)> = rounds.iter().map(|(many, few)| (many.seconds, few.seconds)).collect();
     let (many, few): &(Idle, Idle) = &rounds[0];
     let count = |case: &'static str, value: f64, detail: String| Figure { case, value, limit: 0.0, unit: "", detail };

@@ -31,8 +31,7 @@ pub fn delete_and_block(rig: &Rig) -> Vec<Figure> {
         ),
     ];
     let figure = |(case, role, script): (&'static str, &str, &str)| {
-        let pairs: Vec<(f64, f64)> =
-            (0..rig.rounds).map(|_| (ours(&filled(rig, role)), theirs(&filled(rig, role), script))).collect();
+        let pairs: Vec<(f64, f64)> = rig.pairs(|| ours(&filled(rig, role)), || theirs(&filled(rig, role), script));
         Figure::ratio(case, 2.0, &pairs, "s")
     };
     cases.map(figure).into()

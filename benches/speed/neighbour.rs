@@ -21,8 +21,7 @@ pub fn traffic(rig: &Rig) -> Vec<Figure> {
         during(world, || _ = split(world, daemon, || request_clinics(world, 1, 1)))
     };
     let theirs = |world: &World| during(world, || _ = by_hand(world));
-    let rounds: Vec<(Noticed, Noticed)> =
-        (0..rig.rounds).map(|_| (rig.on_copy(&million, ours), rig.on_copy(&million, theirs))).collect();
+    let rounds: Vec<(Noticed, Noticed)> = rig.pairs(|| rig.on_copy(&million, ours), || rig.on_copy(&million, theirs));
     let pairs: Vec<(f64, f64)> = rounds.iter().map(|(ours, theirs)| (ours.p99_ms, theirs.p99_ms)).collect();
     let (errors, waits): (usize, usize) =
         rounds.iter().fold((0, 0), |(errors, waits), (ours, _)| (errors + ours.errors, waits + ours.row_waits));

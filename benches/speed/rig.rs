@@ -15,7 +15,7 @@ const SETTINGS: [&str; 4] =
 pub struct Rig {
     cluster: Arc<Cluster>,
     admin: Session,
-    pub rounds: usize,
+    rounds: usize,
 }
 
 pub struct Split {
@@ -26,7 +26,7 @@ pub struct Split {
 impl Rig {
     pub fn start() -> Rig {
         let cluster: Arc<Cluster> = Arc::new(Cluster::create(&SETTINGS).unwrap());
-        let rounds: usize = std::env::var("OFFBOARD_BENCH_ROUNDS").map_or(5, |rounds| rounds.parse().unwrap());
+        let rounds: usize = std::env::var("OFFBOARD_BENCH_ROUNDS").map_or(7, |rounds| rounds.parse().unwrap());
         Rig { admin: Session::open(&cluster.url("postgres")), cluster, rounds }
     }
 
@@ -34,6 +34,16 @@ impl Rig {
         let world: World = World::on(self.cluster.clone(), schema, policy);
         world.configure("worker.poll = '10ms'\nworker.max_per_hour = 10000");
         world
+    }
+
+    /// Both measures, side by side in each round. They take turns to go first, and a first round is thrown away,
+    /// since it pays for new WAL files and cold caches.
+    pub fn pairs<A, B>(&self, ours: impl Fn() -> A, theirs: impl Fn() -> B) -> Vec<(A, B)> {
+        let round = |number: usize| {
+            let early: Option<B> = number.is_multiple_of(2).then(&theirs);
+            (ours(), early.unwrap_or_else(&theirs))
+        };
+        (0..=self.rounds).map(round).collect::<Vec<(A, B)>>().split_off(1)
     }
 
     /// The name of a template database with `load.sql` in it. It is loaded once.

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::wipe::Wipe;
-use crate::catalog::{Action, Column, Kind, Relation};
+use crate::catalog::{Action, Column, Family, Kind, Relation};
 use crate::policy::{self, Role};
 use crate::sql;
 
@@ -171,6 +171,14 @@ impl Link {
 
     pub fn has_target(&self, name: &str) -> bool {
         self.targets.iter().any(|column| column.name == name)
+    }
+
+    /// Whether it points at `key`, by columns whose text is always the same as the key's.
+    pub fn spells(&self, key: &[Column]) -> bool {
+        let is_alike = |(column, target): (&Column, &Column)| {
+            column.family == target.family && matches!(column.family, Family::Integer | Family::Uuid)
+        };
+        self.targets == key && self.columns.iter().zip(key).all(is_alike)
     }
 
     /// Whether the database refuses to delete a row that it points at.

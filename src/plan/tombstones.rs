@@ -207,6 +207,16 @@ pub(super) fn is_tombstone(table: &Table) -> String {
     )
 }
 
+impl Table {
+    /// `value` of the tombstone `ob_t` with that stored key, or NULL. As a look-up, it never reads other tenants'.
+    pub(super) fn tombstone(&self, key: &str, value: &str) -> String {
+        format!(
+            "(SELECT {value} FROM offboard.tombstones ob_t WHERE {} AND ob_t.key = {key} AND ob_t.revived_at IS NULL LIMIT 1)",
+            self.is_named_by("ob_t.table_name"),
+        )
+    }
+}
+
 /// True while the row has every marked value, in the columns that still exist and whatever their type is now.
 pub(super) fn is_unchanged(table: &Table, marks: &str) -> String {
     format!(

@@ -1,5 +1,7 @@
 //! Lists the objects: claimed ones move, and abandoned ones are blocked.
 
+use itertools::Itertools;
+
 use super::listing::Listing;
 use crate::plan::model::{Link, Rule, Table, key_text};
 use crate::plan::pass::Pass;
@@ -75,23 +77,24 @@ impl Pass<'_> {
         if !owners.has_tombstones() {
             return "true".to_owned();
         }
-        let earlier: String = format!(
-            "SELECT {} FROM {} JOIN {} ob_t ON {} WHERE {}",
-            copy_of(owners, &link.targets),
-            owners.scan(),
-            owners.registered("tombstones", "marks AS ob_marks", "revived_at IS NULL"),
-            owners.is_row("ob_t"),
-            // Only the cleanup notes the revivals among other tenants' tombstones.
-            sql::not(&self.plan.is_revived(owners, "ob_t.ob_marks")),
-        );
-        let now = self.lists(owners).then(|| format!("SELECT * FROM {} WHERE ob_fate = 'anonymise'", owners.work()));
         let join: String = link.joins(object.columns(), copied("ob_o"));
-        sql::all(
-            [earlier]
-                .into_iter()
-                .chain(now)
-                .map(|staff| format!("NOT EXISTS (SELECT FROM ({staff}) ob_o WHERE {join})")),
-        )
+        let is_none_of = |staff: String| format!("NOT EXISTS (SELECT FROM ({staff}) ob_o WHERE {join})");
+        // Only the cleanup notes the revivals among other tenants' tombstones.
+        let is_tombstone: String =
+            owners.tombstone(&owners.key_as_stored(), &sql::not(&self.plan.is_revived(owners, "ob_t.marks")));
+        let earlier: String = is_none_of(format!(
+            "SELECT {} FROM {} WHERE {is_tombstone}",
+            copy_of(owners, &link.targets),
+            owners.scan()
+        ));
+        // Where the reference spells the owner's key, one look-up settles nearly every object.
+        let is_unlisted = link.spells(&owners.key).then(|| {
+            let key: String =
+                link.columns.iter().map(|column| format!("{}::text", object.column(&column.name))).join(", ");
+            format!("{} IS NULL", owners.tombstone(&format!("ARRAY[{key}]"), "true"))
+        });
+        let now = self.lists(owners).then(|| format!("SELECT * FROM {} WHERE ob_fate = 'anonymise'", owners.work()));
+        sql::all([sql::any(is_unlisted.into_iter().chain([earlier]))].into_iter().chain(now.map(is_none_of)))
     }
 
     /// True for an object on which one of the pass's tenants has a record, visible or blocked.

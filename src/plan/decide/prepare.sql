@@ -5,6 +5,8 @@ EXCEPTION WHEN invalid_parameter_value THEN NULL;
 END $$;
 -- The rows in hand have just been read, so going back to them by index is cheap.
 SET LOCAL random_page_cost = 1.1;
+-- A merge join walks an index from its start, through the neighbours' rows, on the guess that it can stop early.
+SET LOCAL enable_mergejoin = off;
 -- A small sample is enough to choose between a hash join and index look-ups.
 SET LOCAL default_statistics_target = 5;
 
