@@ -32,7 +32,7 @@ impl Rig {
 
     pub fn world(&self, schema: &str, policy: &str) -> World {
         let world: World = World::on(self.cluster.clone(), schema, policy);
-        world.configure("worker.poll = '10ms'\nworker.max_per_hour = 10000");
+        world.configure("worker.poll = '25ms'\nworker.max_per_hour = 10000");
         world
     }
 

@@ -159,6 +159,8 @@ CREATE TABLE offboard.needs (
     -- The block that the needed row is in, if it is blocked too.
     held_in    bigint
 );
+-- Compressing a long list of ids takes more time than writing it.
+ALTER TABLE offboard.needs ALTER block_ids SET STORAGE EXTERNAL;
 CREATE INDEX ON offboard.needs (table_name, key);
 CREATE INDEX ON offboard.needs (held_in) WHERE held_in IS NOT NULL;
 

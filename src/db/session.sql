@@ -16,6 +16,13 @@ SET LOCAL statement_timeout = 0;
 SET LOCAL jit = off;
 SET LOCAL work_mem = '64MB';
 
+-- Keeps the work tables in memory. The size is fixed once a session has used a temporary table, which behind a
+-- pooler another client may have done.
+DO $$ BEGIN
+    SET LOCAL temp_buffers = '128MB';
+EXCEPTION WHEN invalid_parameter_value THEN NULL;
+END $$;
+
 -- Stops the statement of a killed daemon. Servers on some systems refuse the setting.
 DO $$ BEGIN
     SET LOCAL client_connection_check_interval = '1s';

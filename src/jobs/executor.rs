@@ -173,10 +173,10 @@ impl<'a> Executor<'a> {
         match statement.effect {
             Effect::Script => Ok(conn.batch_execute(&statement.sql).map(|()| 0)?),
             Effect::Counts(..) => self.scope.query(&statement.sql).value(conn),
-            _ if statement.hash_joins_only => {
-                conn.batch_execute("SET LOCAL enable_nestloop = off")?;
+            _ if let Some(switch) = statement.avoids => {
+                conn.batch_execute(&format!("SET LOCAL {switch} = off"))?;
                 let rows: u64 = self.scope.query(&statement.sql).execute(conn)?;
-                conn.batch_execute("SET LOCAL enable_nestloop TO DEFAULT")?;
+                conn.batch_execute(&format!("SET LOCAL {switch} TO DEFAULT"))?;
                 Ok(rows)
             }
             _ => self.scope.query(&statement.sql).execute(conn),

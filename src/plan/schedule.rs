@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::model::{Link, Table};
 use super::pass::Pass;
 use super::step::{Effect, Fate, Statement, Step, each};
-use super::work::{copy_name, goes, has_rule, points_at};
+use super::work::{copy_name, goes, has_rule, points_at, uses_link};
 use crate::policy::Role;
 use crate::sql;
 
@@ -58,8 +58,11 @@ impl Pass<'_> {
         let work: String = parent.work();
         let is_too_early: String =
             sql::all([points_at(link, "ob_c", "ob_p"), goes("ob_p"), "ob_p.ob_batch < ob_c.ob_batch".to_owned()]);
-        let mut children: String =
-            format!("SELECT {columns}, ob_batch FROM {} ob_c WHERE {}", child.work(), goes("ob_c"));
+        let mut children: String = format!(
+            "SELECT {columns}, ob_batch FROM {} ob_c WHERE {}",
+            child.work(),
+            sql::all([goes("ob_c"), uses_link(link, "ob_c")])
+        );
         if child.id == parent.id {
             // A chain inside one table is walked in one statement, by index, however long it is.
             children = format!(

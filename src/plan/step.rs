@@ -45,8 +45,8 @@ pub struct Statement {
     /// It is skipped unless all of these are open.
     pub gates: Vec<Gate>,
     pub effect: Effect,
-    /// For joins between work tables. They have no indexes, so a nested loop on a low estimate is quadratic.
-    pub hash_joins_only: bool,
+    /// The planner's switch for a kind of join that it must not use here.
+    pub avoids: Option<&'static str>,
 }
 
 /// Open when the work tables have that many rows with one of the fates.
@@ -93,13 +93,7 @@ pub enum Counter {
 
 impl Statement {
     pub fn new(purpose: impl Into<String>, sql: impl Into<String>) -> Statement {
-        Statement {
-            purpose: purpose.into(),
-            sql: sql.into(),
-            gates: Vec::new(),
-            effect: Effect::None,
-            hash_joins_only: false,
-        }
+        Statement { purpose: purpose.into(), sql: sql.into(), gates: Vec::new(), effect: Effect::None, avoids: None }
     }
 
     pub fn when(self, table: &Table, fates: &[Fate]) -> Statement {
@@ -125,8 +119,14 @@ impl Statement {
         self.with(Effect::Decides(table.id))
     }
 
+    /// For joins between work tables. They have no indexes, so a nested loop on a low estimate is quadratic.
     pub fn hash_joins_only(self) -> Statement {
-        Statement { hash_joins_only: true, ..self }
+        Statement { avoids: Some("enable_nestloop"), ..self }
+    }
+
+    /// For going back to listed rows by their key, where a hash join would read every neighbour's too.
+    pub fn look_ups_only(self) -> Statement {
+        Statement { avoids: Some("enable_hashjoin"), ..self }
     }
 }
 

@@ -50,6 +50,12 @@ pub fn points_at(link: &Link, child: &str, parent: &str) -> String {
     sql::all([link.joins(copied(child), copied(parent)), meets_filter(link, child)])
 }
 
+/// True when the work row `child` points at anything through `link`.
+pub fn uses_link(link: &Link, child: &str) -> String {
+    let is_set = link.columns.iter().map(|column| format!("{} IS NOT NULL", copied(child)(column)));
+    sql::all(is_set.chain([meets_filter(link, child)]))
+}
+
 pub fn meets_filter(link: &Link, child: &str) -> String {
     link.filter.as_ref().map_or("true".to_owned(), |_| format!("{child}.ob_l{}", link.id))
 }

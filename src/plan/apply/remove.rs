@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use crate::catalog::{Column, Family};
 use crate::plan::model::{Link, Rule, Table};
 use crate::plan::pass::Pass;
 use crate::plan::step::{Effect, Fate, Statement};
@@ -81,11 +82,10 @@ impl Pass<'_> {
         let reason: String = format!(
             "a row of {names} that was to go was not removed by offboard: a trigger swallowed the delete, or changed the row first"
         );
-        Statement::new(
-            format!("remove rows from {names}"),
-            format!("WITH {}\nSELECT WHERE {}", parts.join(",\n"), sql::any(short)),
-        )
-        .with(Effect::Refuses(reason))
+        let sql: String = format!("WITH {}\nSELECT WHERE {}", parts.join(",\n"), sql::any(short));
+        let statement: Statement =
+            Statement::new(format!("remove rows from {names}"), sql).with(Effect::Refuses(reason));
+        if tables.iter().all(|table| suits_look_ups(table)) { statement.look_ups_only() } else { statement }
     }
 
     /// No lock stops the application from using a reference that the database does not check.
@@ -101,6 +101,13 @@ impl Pass<'_> {
         .when(parent, &Fate::GOING)
         .with(Effect::Conflicts(format!("the application added a row to `{}` meanwhile", child.name())))
     }
+}
+
+/// Whether its key is sure to be served by an index. A trigger's queries would be restricted with the statement's.
+fn suits_look_ups(table: &Table) -> bool {
+    let is_plain = |column: &Column| matches!(column.family, Family::Integer | Family::Uuid | Family::Text);
+    let has_primary_key: bool = table.relation.indexes.iter().any(|index| index.primary && index.on_root);
+    has_primary_key && table.key.iter().all(is_plain) && !table.relation.has_triggers
 }
 
 fn refuse_survivors(table: &Table) -> Option<Statement> {

@@ -7,7 +7,7 @@ use crate::plan::model::{Link, Rule, Table, TableId, key_text};
 use crate::plan::needs::{OUTLAST_NEEDERS, has_needs, need_key};
 use crate::plan::pass::Pass;
 use crate::plan::step::{Fate, Statement};
-use crate::plan::work::{copied, copy_of, has_rule, meets_filter, points_at};
+use crate::plan::work::{copied, copy_of, has_rule, points_at, uses_link};
 use crate::policy::Role;
 use crate::sql;
 
@@ -73,7 +73,6 @@ impl Pass<'_> {
         if applies == "false" || always_shares_block || parent.rules.iter().all(|rule| rule.role() == Role::Shared) {
             return None;
         }
-        let is_set = link.columns.iter().map(|column| format!("{} IS NOT NULL", copied("ob_w")(column)));
         let in_other_block = self.can_block(parent).then(|| {
             format!(
                 "NOT EXISTS (SELECT FROM {} ob_p WHERE {} AND ob_p.ob_block = ob_w.ob_block)",
@@ -85,7 +84,7 @@ impl Pass<'_> {
             "ob_w.ob_fate = 'block'".to_owned(),
             format!("ob_w.ob_via IS DISTINCT FROM {}", link.id),
             applies,
-            meets_filter(link, "ob_w"),
+            uses_link(link, "ob_w"),
         ];
         let targets: &[Column] = self.plan.need_targets(link);
         let (side, columns, join): (&[Column], String, String) = if targets == link.targets {
@@ -109,7 +108,7 @@ impl Pass<'_> {
             need_key(side, targets, copied("ob_w")),
             has_rule("ob_w", child, |rule| rule.signers.contains(&link.id)),
             child.work(),
-            sql::all(conditions.into_iter().chain(is_set).chain(in_other_block)),
+            sql::all(conditions.into_iter().chain(in_other_block)),
             side.iter().map(copied("ob_w")).join(", "),
         );
         Some(

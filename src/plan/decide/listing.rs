@@ -79,21 +79,8 @@ impl Pass<'_> {
                     table.identity().iter().map(|part| &part.copy).join(", ")
                 ));
             }
-            script.extend(self.index_chains(table));
         }
         Statement::new("create the work tables", script.join("\n")).with(Effect::Script)
-    }
-
-    /// For walking a chain inside one table. An index made after an update could not be used in this transaction.
-    fn index_chains(&self, table: &Table) -> Vec<String> {
-        let links =
-            self.plan.links_of(&table.outgoing).filter(|link| link.parent == table.id && self.removes_from(table));
-        let is_followed = |link: &&Link| table.rules.iter().any(|rule| rule.parents.contains(&link.id));
-        let ends = links.clone().map(|link| &link.targets).chain(links.filter(is_followed).map(|link| &link.columns));
-        ends.map(|columns| columns.iter().map(copy_name).join(", "))
-            .unique()
-            .map(|columns| format!("CREATE INDEX ON {} ({columns});", table.work()))
-            .collect()
     }
 
     /// Whether two statements can find the same row. Only then is an index worth its cost.

@@ -26,6 +26,7 @@ impl Pass<'_> {
         steps.extend(each(self.list_latecomers()));
         steps.extend(each(self.list_seeds()));
         steps.extend(self.list_derived());
+        steps.extend(each(self.index_chains()));
         steps.extend(each(self.refuse_unruled_rows()));
         steps.extend(each(self.refuse_ambiguous_links()));
         steps.extend(self.hold_back());

@@ -1,8 +1,3 @@
--- Keeps the work tables in memory. The size is fixed once a session has used a temporary table.
-DO $$ BEGIN
-    SET LOCAL temp_buffers = '128MB';
-EXCEPTION WHEN invalid_parameter_value THEN NULL;
-END $$;
 -- The rows in hand have just been read, so going back to them by index is cheap.
 SET LOCAL random_page_cost = 1.1;
 -- A merge join walks an index from its start, through the neighbours' rows, on the guess that it can stop early.

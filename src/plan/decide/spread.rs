@@ -4,8 +4,8 @@ use itertools::Itertools;
 
 use crate::plan::model::{Link, Table};
 use crate::plan::pass::Pass;
-use crate::plan::step::{Fate, Statement};
-use crate::plan::work::{copy_name, has_fate, has_rule, points_at};
+use crate::plan::step::{Effect, Fate, Statement};
+use crate::plan::work::{copy_name, has_fate, has_rule, points_at, uses_link};
 use crate::sql;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -27,6 +27,24 @@ pub struct Spread<'s> {
 }
 
 impl Pass<'_> {
+    /// For walking the chains inside one table, if it has any. An index made after an update could not be used in
+    /// this transaction, so these come straight after the listing.
+    pub(super) fn index_chains(&self) -> Vec<Statement> {
+        let index = |link: &Link| {
+            let table: &Table = self.ends(link).0;
+            let is_followed: bool = table.rules.iter().any(|rule| rule.parents.contains(&link.id));
+            let indexes: String = std::iter::once(&link.targets)
+                .chain(is_followed.then_some(&link.columns))
+                .map(|columns| {
+                    format!("CREATE INDEX ON {} ({});", table.work(), columns.iter().map(copy_name).join(", "))
+                })
+                .join(" ");
+            let script: String = format!("DO $$ BEGIN IF {} THEN {indexes} END IF; END $$", has_chains(table, link));
+            Statement::new(format!("index the chains of {}", link.name), script).with(Effect::Script)
+        };
+        self.links_at_stake().filter(|link| link.child == link.parent).map(index).collect()
+    }
+
     pub(super) fn spread(&self, link: &Link, spread: Spread) -> Option<Statement> {
         let (child, parent): (&Table, &Table) = self.ends(link);
         let follows =
@@ -71,10 +89,11 @@ impl Pass<'_> {
             carried("ob_from"),
             carried("ob_next"),
         );
-        let has_edges: String =
-            sql::all(link.columns.iter().map(|column| format!("{} IS NOT NULL", copy_name(column))));
-        let sql: String =
-            update(&chain, sql::all([format!("EXISTS (SELECT FROM {work} WHERE {has_edges})"), reaches.clone()]));
+        let sql: String = update(&chain, sql::all([has_chains(to, link), reaches.clone()]));
         Some(gated(sql).decides(to))
     }
+}
+
+fn has_chains(table: &Table, link: &Link) -> String {
+    format!("EXISTS (SELECT FROM {} ob_e WHERE {})", table.work(), uses_link(link, "ob_e"))
 }
