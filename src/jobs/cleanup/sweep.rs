@@ -1,5 +1,6 @@
 //! Tries to delete each tombstone. If the database refuses, it notes why and moves on.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
@@ -132,14 +133,18 @@ fn sweep_some(conn: &mut PgConnection, job: &Job, table: &Table, ids: &[i64]) ->
     let candidates: Vec<Candidate> = query(&sweep.obstacles).ints(&ids).rows(conn)?;
     conn.batch_execute("SET LOCAL enable_seqscan TO DEFAULT")?;
     let mut swept: Receipt = Receipt::default();
+    let mut kept: BTreeMap<String, Vec<i64>> = BTreeMap::new();
     for Candidate { id, kept_by } in candidates {
         match if kept_by.is_some() { kept_by } else { try_delete(conn, &sweep, id)? } {
-            Some(obstacle) => note_kept(conn, &[id], &obstacle)?,
+            Some(obstacle) => kept.entry(obstacle).or_default().push(id),
             None => {
                 diesel::delete(tombstones::table.find(id)).execute(conn)?;
                 *swept.swept.entry(table.name().to_owned()).or_default() += 1;
             }
         }
+    }
+    for (obstacle, ids) in kept {
+        note_kept(conn, &ids, &obstacle)?;
     }
     if swept.changed() > 0 {
         job.follow_up(conn, &swept)?;

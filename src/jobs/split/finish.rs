@@ -15,7 +15,8 @@ use crate::plan::Plan;
 
 pub async fn finish(app: &App, plan: &Arc<Plan>, request: Request) -> Result<bool> {
     let id: i64 = request.id;
-    if request.swept_at.is_none() {
+    let sweeps: bool = request.swept_at.is_none();
+    if sweeps {
         match sweep::after_split(app, plan, &request).await {
             Err(error) if db::is_transient(&error) => return Err(error),
             Err(error) => {
@@ -28,13 +29,13 @@ pub async fn finish(app: &App, plan: &Arc<Plan>, request: Request) -> Result<boo
                 Ok(diesel::update(table::table.find(id)).set(table::swept_at.eq(diesel::dsl::now)).execute(conn)?)
             })
             .await?;
-        return Ok(true);
     }
     views::refresh_stale(app, plan).await?;
     app.db
         .transaction(move |conn| {
-            Ok(!waits_for_outbox(conn, &request)?
-                && requests::end(conn, id, State::Finishing, State::Done, None, audit::OFFBOARD)?)
+            let has_ended: bool = !waits_for_outbox(conn, &request)?
+                && requests::end(conn, id, State::Finishing, State::Done, None, audit::OFFBOARD)?;
+            Ok(has_ended || sweeps)
         })
         .await
 }

@@ -33,11 +33,10 @@ pub async fn round(app: &App) -> Result<bool> {
         Err(error) => return make_all_wait(app, db::describe(&error)).await.map(|()| false),
     };
 
-    let for_verifying: Arc<Plan> = plan.clone();
-    let mut moved: bool = app.exclusively(move |conn| admission::verify_new(conn, &for_verifying)).await?;
-    if moved {
-        // The brake should count only the requests that are sound.
-        return Ok(true);
+    // The brake should count only the requests that are sound.
+    let mut moved: bool = false;
+    while verify_some(app, plan.clone()).await? {
+        moved = true;
     }
     let settings: Arc<Settings> = app.settings.clone();
     let open: Vec<i64> = app
@@ -53,6 +52,11 @@ pub async fn round(app: &App) -> Result<bool> {
         };
     }
     Ok(moved)
+}
+
+async fn verify_some(app: &App, plan: Arc<Plan>) -> Result<bool> {
+    app.ensure_running()?;
+    app.exclusively(move |conn| admission::verify_new(conn, &plan)).await
 }
 
 async fn step(app: &App, plan: &Arc<Plan>, id: i64) -> Result<bool> {
