@@ -26,7 +26,7 @@ pub struct Split {
 impl Rig {
     pub fn start() -> Rig {
         let cluster: Arc<Cluster> = Arc::new(Cluster::create(&SETTINGS).unwrap());
-        let rounds: usize = std::env::var("OFFBOARD_BENCH_ROUNDS").map_or(7, |rounds| rounds.parse().unwrap());
+        let rounds: usize = std::env::var("OFFBOARD_BENCH_ROUNDS").map_or(5, |rounds| rounds.parse().unwrap());
         Rig { admin: Session::open(&cluster.url("postgres")), cluster, rounds }
     }
 

@@ -17,7 +17,7 @@ impl Pass<'_> {
         };
         let mut statements: Vec<Statement> = Vec::new();
         for (table, rule) in self.rules().filter(|(_, rule)| may_stay(rule)) {
-            // All of theirs less those listed: the first can come from an index alone, or from parallel workers.
+            // All of theirs less those listed: the first can come from an index alone.
             let count = |sql: String, counter: Counter| {
                 Statement::new(format!("count what stays in {}", table.name()), sql)
                     .with(Effect::Counts(table.id, counter))

@@ -1,3 +1,5 @@
+-- The other cores are the application's: on a small server, parallel workers show in its slowest requests.
+SET LOCAL max_parallel_workers_per_gather = 0;
 -- The rows in hand have just been read, so going back to them by index is cheap.
 SET LOCAL random_page_cost = 1.1;
 -- A merge join walks an index from its start, through the neighbours' rows, on the guess that it can stop early.

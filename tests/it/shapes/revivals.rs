@@ -61,3 +61,24 @@ fn a_signatures_file_goes_when_the_signature_does() {
     assert_eq!(w.ids("users WHERE scan IS NULL"), [1]);
     assert_eq!(w.files(), ["scans/2.png"]);
 }
+
+#[test]
+fn another_departed_tenants_staff_claim_nothing_however_the_owner_is_named() {
+    for (column, target) in [("int", "id"), ("text", "id"), ("int", "badge")] {
+        let schema = format!(
+            "CREATE TABLE users (id int PRIMARY KEY, org_id int REFERENCES orgs, badge int UNIQUE, name text);
+             CREATE TABLE pets (id int PRIMARY KEY, org_id int REFERENCES orgs, owner {column});
+             INSERT INTO users VALUES (1, 1, 2, 'Left'), (2, 3, 1, 'Live');
+             INSERT INTO pets SELECT id, 2, {target} FROM users"
+        );
+        let policy = [
+            rule("users", "staff", "keep = ['badge']"),
+            rule("pets", "object", "owner = 'owner'; retain = '5y'"),
+            format!("[[reference]]\nfrom = 'pets(owner)'\nto = 'users({target})'\n"),
+        ];
+        let w = with_orgs(&schema, &policy.concat());
+        w.split(ACME);
+        w.split(BETA);
+        assert_eq!((w.ids("pets WHERE org_id = 0"), w.blocks()), (vec![2], vec!["pets 1".to_owned()]));
+    }
+}
