@@ -40,11 +40,23 @@ fn a_daemon_that_was_about_to_take_a_step_which_another_has_taken_leaves_it() {
 
 #[test]
 fn two_tenants_that_share_pets_and_files_leave_at_once_as_they_would_in_turn() {
+    // A row that both had a hand in is counted for whichever went last, and a shared part is filed under that one.
+    let cleaned_up = |w: &World| {
+        w.cleanup();
+        let mut outcome = w.outcome().without(&["receipts"]);
+        for block in outcome.0.get_mut("blocks").unwrap().iter_mut().filter(|block| block.starts_with("(scans,")) {
+            *block = block.replace(EAST.0, NORTH.0);
+        }
+        outcome
+    };
     for seed in seeds() {
-        let in_turn = World::crowd(seed);
-        in_turn.split(NORTH);
-        in_turn.split(EAST);
-        in_turn.cleanup();
+        let [one_way, other_way] = [[NORTH, EAST], [EAST, NORTH]].map(|order| {
+            let w = World::crowd(seed);
+            for tenant in order {
+                w.split(tenant);
+            }
+            cleaned_up(&w)
+        });
         for batch in [1_000_000, 12] {
             let w = World::crowd(seed).in_batches_of(batch);
             w.cleanup();
@@ -52,9 +64,14 @@ fn two_tenants_that_share_pets_and_files_leave_at_once_as_they_would_in_turn() {
             let daemons = [w.daemon(), w.daemon(), w.daemon()];
             requests.iter().for_each(|request| w.wait_for_state(*request, "done"));
             drop(daemons);
-            w.cleanup();
-            // A row that both had a hand in is counted for whichever went last.
-            w.outcome().without(&["receipts"]).assert_same(&in_turn.outcome().without(&["receipts"]));
+            for (name, rows) in cleaned_up(&w).0 {
+                // Batches interleave, so each row is as one order or the other would leave it.
+                let (one, other) = (&one_way.0[&name], &other_way.0[&name]);
+                let strange = rows.iter().filter(|row| !one.contains(row) && !other.contains(row));
+                let lost = one.iter().filter(|row| other.contains(row) && !rows.contains(row));
+                assert_eq!(strange.chain(lost).collect::<Vec<_>>(), [""; 0], "{name}");
+                assert!(rows.len() >= one.len().min(other.len()) && rows.len() <= one.len().max(other.len()), "{name}");
+            }
             w.run(&["verify", NORTH.0]).ok();
             w.run(&["verify", EAST.0]).ok();
         }
