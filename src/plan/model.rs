@@ -116,6 +116,14 @@ impl Table {
         self.rules.iter().any(|rule| rule.role() == role)
     }
 
+    pub fn is_left_alone(&self) -> bool {
+        self.rules.iter().all(|rule| rule.role().is_left_alone())
+    }
+
+    pub fn loses_rows(&self) -> bool {
+        self.rules.iter().any(|rule| rule.role().can_go())
+    }
+
     pub fn has_tombstones(&self) -> bool {
         self.rules.iter().any(|rule| rule.role().becomes_tombstone())
     }

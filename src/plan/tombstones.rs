@@ -199,21 +199,18 @@ impl Plan {
 
 /// True for a row that some tenant's split has anonymised, and that nobody has changed since.
 pub(super) fn is_tombstone(table: &Table) -> String {
-    format!(
-        "EXISTS (SELECT FROM offboard.tombstones ob_e WHERE {} AND ob_e.key = {} AND ob_e.revived_at IS NULL AND {})",
-        table.is_named_by("ob_e.table_name"),
-        table.key_as_stored(),
-        is_unchanged(table, "ob_e.marks"),
-    )
+    format!("EXISTS (SELECT {} AND {})", table.tombstones_of(&table.key_as_stored()), is_unchanged(table, "ob_t.marks"))
 }
 
 impl Table {
     /// `value` of the tombstone `ob_t` with that stored key, or NULL. As a look-up, it never reads other tenants'.
     pub(super) fn tombstone(&self, key: &str, value: &str) -> String {
-        format!(
-            "(SELECT {value} FROM offboard.tombstones ob_t WHERE {} AND ob_t.key = {key} AND ob_t.revived_at IS NULL LIMIT 1)",
-            self.is_named_by("ob_t.table_name"),
-        )
+        format!("(SELECT {value} {} LIMIT 1)", self.tombstones_of(key))
+    }
+
+    fn tombstones_of(&self, key: &str) -> String {
+        let is_its: String = self.is_named_by("ob_t.table_name");
+        format!("FROM offboard.tombstones ob_t WHERE {is_its} AND ob_t.key = {key} AND ob_t.revived_at IS NULL")
     }
 }
 

@@ -70,7 +70,7 @@ pub fn missing(conn: &mut PgConnection, plan: &Plan) -> Result<Vec<Diagnostic>> 
         let needs: [(&str, bool, bool); 3] = [
             ("SELECT", is_read(plan, table), rights.select),
             ("UPDATE", is_written(plan, table), rights.update),
-            ("DELETE", loses_rows(table), rights.delete),
+            ("DELETE", table.loses_rows(), rights.delete),
         ];
         let absent: String = needs.iter().filter(|(_, needed, has)| *needed && !has).map(|(name, ..)| name).join(", ");
         let mut problems: Vec<Diagnostic> = Vec::new();
@@ -79,7 +79,7 @@ pub fn missing(conn: &mut PgConnection, plan: &Plan) -> Result<Vec<Diagnostic>> 
             found.push(lacks(format!("use the schema {schema}"), format!("GRANT USAGE ON SCHEMA {schema} TO {role};")));
         }
         if !absent.is_empty() {
-            let lacks_insert: bool = can_restore && loses_rows(table) && !rights.insert;
+            let lacks_insert: bool = can_restore && table.loses_rows() && !rights.insert;
             lacking.entry((absent, lacks_insert)).or_default().push(table);
         }
         if table.has(Role::View) && !rights.refresh {
@@ -113,26 +113,18 @@ pub fn missing(conn: &mut PgConnection, plan: &Plan) -> Result<Vec<Diagnostic>> 
     Ok(found)
 }
 
-fn is_left_alone(table: &Table) -> bool {
-    table.rules.iter().all(|rule| rule.role().is_left_alone())
-}
-
-fn loses_rows(table: &Table) -> bool {
-    table.rules.iter().any(|rule| rule.role().can_go())
-}
-
 /// Locking a row takes UPDATE too.
 fn is_written(plan: &Plan, table: &Table) -> bool {
     let leads_to_tenant =
         |link: &usize| plan.tables[plan.links[*link].child].rules.iter().any(|rule| rule.tenant.contains(link));
-    !is_left_alone(table)
+    !table.is_left_alone()
         || table.rules.iter().any(|rule| !rule.detaches.is_empty())
         || table.incoming.iter().any(leads_to_tenant)
 }
 
 /// A shared table is read if its rows can hold others, or name files or a tenant.
 fn is_read(plan: &Plan, table: &Table) -> bool {
-    let holds = |link: &usize| !is_left_alone(&plan.tables[plan.links[*link].parent]);
+    let holds = |link: &usize| !plan.tables[plan.links[*link].parent].is_left_alone();
     is_written(plan, table)
         || table.outgoing.iter().any(holds)
         || table.rules.iter().any(|rule| !rule.spec.files.is_empty() || plan.names_tenant(table, rule).is_some())

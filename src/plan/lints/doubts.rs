@@ -10,7 +10,7 @@ use crate::policy::Role;
 
 pub fn undeclared_links(plan: &Plan) -> Vec<Diagnostic> {
     let mut warnings: Vec<Diagnostic> = Vec::new();
-    for table in plan.tables.iter().filter(|table| table.rules.iter().any(|rule| !rule.role().is_left_alone())) {
+    for table in plan.tables.iter().filter(|table| !table.is_left_alone()) {
         let is_linked = |column: &Column| {
             table.key == std::slice::from_ref(column)
                 || (table.key.contains(column) && column.name == format!("{}_id", table.relation.bare_name))

@@ -10,7 +10,6 @@ use crate::policy::FileKey;
 use crate::sql;
 
 pub fn for_links(plan: &Plan) -> Vec<Diagnostic> {
-    let loses_rows = |table: &Table| table.rules.iter().any(|rule| rule.role().can_go());
     let is_served = |link: &Link, index: &Index| {
         let is_whole: bool = index.predicate.as_ref().is_none_or(|predicate| {
             link.columns.iter().any(|column| predicate.contains(&column.name) && predicate.ends_with("IS NOT NULL)"))
@@ -29,7 +28,7 @@ pub fn for_links(plan: &Plan) -> Vec<Diagnostic> {
     plan.links
         .iter()
         .filter(|link| {
-            loses_rows(&plan.tables[link.parent])
+            plan.tables[link.parent].loses_rows()
                 && !plan.tables[link.child].relation.indexes.iter().any(|index| is_served(link, index))
         })
         .unique_by(|link| (link.child, link.columns.iter().map(|column| column.number).collect::<Vec<i16>>()))
