@@ -34,6 +34,10 @@ DO $$ BEGIN
     IF current_setting('server_version_num')::int >= 170000 THEN
         SET LOCAL transaction_timeout = 0;
     END IF;
+    -- There a text may hold any bytes, which the server would refuse to send or to take as UTF-8.
+    IF getdatabaseencoding() = 'SQL_ASCII' THEN
+        SET LOCAL client_encoding = 'SQL_ASCII';
+    END IF;
     -- Foreign keys and triggers would be off. A role that may not change this is refused.
     IF current_setting('session_replication_role') = 'replica' THEN
         SET LOCAL session_replication_role = origin;

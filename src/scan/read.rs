@@ -43,16 +43,13 @@ impl RowId {
 
 /// A foreign table has no pages, and is read whole.
 pub fn pages(conn: &mut PgConnection, table: &Table, cells: &[&Cell], pages: Range<i64>, visit: Visit) -> Result<()> {
-    // There a text need not be valid in any encoding, and the server would refuse to send it as one.
-    let is_raw: bool = query("SELECT getdatabaseencoding() = 'SQL_ASCII'").value(conn)?;
-    let encoding = if is_raw { "SQL_ASCII" } else { "UTF8" };
     let as_bytes = |cell: &Cell| match cell.is_bytes {
         true => format!("{} || ''::bytea", cell.sql),
-        false => format!("convert_to({}, '{encoding}')", cell.sql),
+        false => format!("textsend({})", cell.sql),
     };
     let is_foreign = table.relation.kind == Kind::Foreign;
     let whole = |cell: &&Cell| {
-        let value = if is_raw { as_bytes(cell) } else { cell.sql.clone() };
+        let value = &cell.sql;
         let unless_long = |is_long| format!("CASE WHEN {is_long} THEN E'\\x01' ELSE {value} END");
         cell.is_long.as_ref().filter(|_| !is_foreign).map_or(value.clone(), unless_long)
     };

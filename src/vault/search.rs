@@ -47,8 +47,7 @@ pub fn in_tables(conn: &mut PgConnection, values: &str, typed: &str) -> Result<B
     let wanted = folded(typed);
     // As bytes, since a database in SQL_ASCII may hold anything. A folded character is never a ninth of its source.
     let select = format!(
-        "SELECT json_build_array(id, encode(convert_to(trimmed, \
-         CASE getdatabaseencoding() WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END), 'hex')) \
+        "SELECT json_build_array(id, encode(textsend(trimmed), 'hex')) \
          FROM ({values}) ob_v(id, value), btrim(value COLLATE \"C\", E' \\t\\r\\n') trimmed \
          WHERE octet_length(trimmed) <= 9 * $2 + 64 AND (lower(trimmed) = $1 OR trimmed ~ '[^ -~]')"
     );
