@@ -115,7 +115,9 @@ async fn one_by_one(app: &App, plan: &Arc<Plan>, tenants: Vec<String>, request: 
         let mut free = Vec::new();
         for chunk in ids.chunks(ASKED_AT_ONCE) {
             let (sweep, chunk) = (plan.sweep(table), chunk.to_vec());
-            free.extend(app.exclusively(move |conn| without_the_kept(conn, &sweep, chunk.clone())).await?);
+            // It walks past all the rows that have gone, so it must neither write nor keep others waiting.
+            let sorted = app.reading(move |conn| Sorted::of(conn, &sweep, chunk)).await?;
+            free.extend(app.exclusively(move |conn| sorted.note(conn)).await?);
         }
         for chunk in free.chunks(PER_TRANSACTION.min(app.settings.worker.rows_per_transaction as usize)) {
             app.ensure_running()?;
@@ -142,7 +144,7 @@ fn sweep_some(conn: &mut PgConnection, seal: &Seal, job: &Job, table: &Table, id
     }
     // What was written before the lock shows only now.
     let intact = query(&sweep.intact).ints(&ids).column(conn)?;
-    let free = without_the_kept(conn, &sweep, intact)?;
+    let free = Sorted::of(conn, &sweep, intact)?.note(conn)?;
     let statements = [sweep.prepare.clone(), vec![sweep.delete.clone(), sweep.remains.clone()]].concat();
     let journal = Journal::open(conn, seal, job.request)?;
     let attempts: Vec<Attempt> =
@@ -167,21 +169,31 @@ fn sweep_some(conn: &mut PgConnection, seal: &Seal, job: &Job, table: &Table, id
     Ok(swept)
 }
 
-/// Notes what keeps each of the tombstones `ids`, and returns the others.
-fn without_the_kept(conn: &mut PgConnection, sweep: &Sweep, mut ids: Vec<i64>) -> Result<Vec<i64>> {
-    for (obstacle, select) in &sweep.obstacles {
-        if ids.is_empty() {
-            break;
+/// Some tombstones, by what keeps them.
+struct Sorted {
+    kept: Vec<(String, Vec<i64>)>,
+    free: Vec<i64>,
+}
+
+impl Sorted {
+    fn of(conn: &mut PgConnection, sweep: &Sweep, ids: Vec<i64>) -> Result<Sorted> {
+        let mut sorted = Sorted { kept: Vec::new(), free: ids.into_iter().sorted().collect() };
+        for (obstacle, select) in &sweep.obstacles {
+            if sorted.free.is_empty() {
+                break;
+            }
+            let kept: HashSet<i64> = query(select).ints(&sorted.free).column(conn)?.into_iter().collect();
+            sorted.free.retain(|id| !kept.contains(id));
+            sorted.kept.extend((!kept.is_empty()).then(|| (obstacle.clone(), kept.into_iter().collect())));
         }
-        let kept: Vec<i64> = query(select).ints(&ids).column(conn)?;
-        if !kept.is_empty() {
-            note_kept(conn, &kept, obstacle)?;
-            let kept: HashSet<i64> = kept.into_iter().collect();
-            ids.retain(|id| !kept.contains(id));
-        }
+        Ok(sorted)
     }
-    ids.sort_unstable();
-    Ok(ids)
+
+    /// Returns the free ones.
+    fn note(&self, conn: &mut PgConnection) -> Result<Vec<i64>> {
+        self.kept.iter().try_for_each(|(obstacle, ids)| note_kept(conn, ids, obstacle))?;
+        Ok(self.free.clone())
+    }
 }
 
 /// Without those whose tenant has come under a legal hold, or is no longer departed, since they were listed.

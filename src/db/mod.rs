@@ -1,5 +1,6 @@
 //! The connection to PostgreSQL, and the `offboard` schema.
 
+pub mod array;
 mod connect;
 mod errors;
 mod giving_way;
@@ -118,6 +119,13 @@ pub fn unless_malformed<T>(
         Err(error) if has_sqlstate(&error, &["22"]) => Ok(None),
         outcome => outcome.map(Some),
     }
+}
+
+/// Runs `work` with the planner's nested loops turned off. After an error, the rollback turns them on.
+pub fn without_loops<T>(conn: &mut PgConnection, work: impl FnOnce(&mut PgConnection) -> Result<T>) -> Result<T> {
+    conn.batch_execute("SET LOCAL enable_nestloop = off")?;
+    let outcome = work(conn)?;
+    Ok(conn.batch_execute("SET LOCAL enable_nestloop TO DEFAULT").map(|()| outcome)?)
 }
 
 fn pinned<T>(conn: &mut PgConnection, work: impl FnOnce(&mut PgConnection) -> Result<T>) -> Result<T> {

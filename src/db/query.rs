@@ -8,6 +8,8 @@ use diesel::{PgConnection, QueryableByName, RunQueryDsl};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::array;
+
 /// A statement and its parameters, `$1` first.
 pub struct Query {
     comment: String,
@@ -23,6 +25,7 @@ enum Bind {
     Json(Value),
     Bytes(Option<Vec<u8>>),
     ByteLists(Vec<Vec<u8>>),
+    Array(array::Array),
 }
 
 #[derive(QueryableByName)]
@@ -78,6 +81,11 @@ impl Query {
     /// A `bytea[]`.
     pub fn byte_lists(self, values: Vec<Vec<u8>>) -> Query {
         self.bind(Bind::ByteLists(values))
+    }
+
+    /// A parameter for each.
+    pub fn arrays(self, arrays: &[array::Array]) -> Query {
+        arrays.iter().cloned().map(Bind::Array).fold(self, Query::bind)
     }
 
     /// Returns how many rows it wrote or selected.
@@ -157,6 +165,7 @@ impl Query {
             Bind::Json(value) => query.bind::<Jsonb, _>(value),
             Bind::Bytes(value) => query.bind::<Nullable<Binary>, _>(value),
             Bind::ByteLists(values) => query.bind::<Array<Binary>, _>(values),
+            Bind::Array(array) => array.bind(query),
         })
     }
 

@@ -17,9 +17,10 @@ use diesel::PgConnection;
 use itertools::Itertools;
 pub use part::{Change, Kind, Part, anchors, identity};
 use serde::Deserialize;
-pub use watch::{Watch, watching};
+pub use watch::{Seen, Watch, watching};
 
 use crate::db::{Blob, query};
+use crate::plan::Table;
 use crate::seal::Seal;
 use crate::vault::pack::{self, Pack};
 use crate::vault::pieces;
@@ -39,6 +40,7 @@ pub struct Journal<'a> {
     own: Option<i64>,
     by_tenant: HashMap<String, i64>,
     step: Cell<Option<i64>>,
+    level: Option<i64>,
 }
 
 /// Packs in the making, one for each request.
@@ -58,6 +60,8 @@ pub struct Listed {
     pub id: i64,
     pub request_id: i64,
     pub step: i64,
+    /// Steps that follow each other and share one do not depend on each other.
+    pub level: Option<i64>,
     pub kind: Kind,
 }
 
@@ -71,7 +75,11 @@ impl<'a> Journal<'a> {
             }
             None => (None, query(OF_TENANTS).column::<(String, i64)>(conn)?.into_iter().collect()),
         };
-        Ok(Journal { seal, own, by_tenant, step: Cell::default() })
+        Ok(Journal { seal, own, by_tenant, step: Cell::default(), level: None })
+    }
+
+    pub fn at_level(self, level: Option<i64>) -> Journal<'a> {
+        Journal { level, ..self }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -101,9 +109,9 @@ impl<'a> Journal<'a> {
         let step = self.step.get().map_or_else(|| query("SELECT nextval('offboard.journal_steps')").value(conn), Ok)?;
         self.step.set(Some(step));
         let sealed = self.seal.close(&binding(request, step, kind), draft.pack.bytes())?;
-        let insert = "INSERT INTO offboard.journal (request_id, step, kind, lines, sealed) VALUES ($1, $2, $3, $4, $5) RETURNING id";
+        let insert = "INSERT INTO offboard.journal (request_id, step, kind, lines, sealed, level) VALUES ($1, $2, $3, $4, $5, $6) RETURNING id";
         let insert = query(insert).about("write the journal").int(request).int(step).text(kind.as_ref());
-        insert.int(draft.lines).bytes(sealed).value(conn)
+        insert.int(draft.lines).bytes(sealed).int(self.level).value(conn)
     }
 }
 
@@ -119,9 +127,15 @@ impl Drafts {
     }
 }
 
+/// The SQL for a line under [`Part::Removed`].
+pub fn removed_line(table: &Table, block: Option<&str>) -> String {
+    let values = table.relation.columns.iter().map(|column| pack::field(table, column));
+    pack::row(values.chain(block.map(str::to_owned)))
+}
+
 /// The request's packs of those kinds, in the order in which they are undone.
 pub fn list(conn: &mut PgConnection, request: i64, kinds: &[Kind]) -> Result<Vec<Listed>> {
-    let select = "SELECT id, request_id, step, kind FROM offboard.journal WHERE request_id = $1 AND kind = ANY ($2) \
+    let select = "SELECT id, request_id, step, level, kind FROM offboard.journal WHERE request_id = $1 AND kind = ANY ($2) \
                   ORDER BY max(id) OVER (PARTITION BY step) DESC, id DESC";
     query(select).int(request).texts(&kinds.iter().map(|kind| kind.as_ref().to_owned()).collect_vec()).rows(conn)
 }

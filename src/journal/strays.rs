@@ -6,12 +6,12 @@ use anyhow::Result;
 use diesel::PgConnection;
 
 use super::{Drafts, Journal, Kind, Part, identity};
-use crate::db::Blob;
 use crate::plan::{Plan, Rule, Table, Tenants};
 use crate::policy::Role;
 use crate::sql::{self, Condition};
 use crate::tenants::departed::Scope;
 use crate::vault::pack;
+use crate::vault::wire::Sent;
 
 /// True for such a row under `rule`, of the tenant in `$1`.
 pub fn is_stray(plan: &Plan, table: &Table, rule: &Rule) -> Condition {
@@ -41,10 +41,10 @@ pub fn note(conn: &mut PgConnection, journal: &Journal, plan: &Plan, tenant: &st
         let is_stray = is_stray(plan, table, rule);
         if !is_stray.is_never() {
             let line = pack::row(identity(table).iter().map(|column| pack::field(table, column)));
-            let select = format!("SELECT 0::bigint AS id, {line} AS bytes FROM {} WHERE {is_stray}", table.scan());
+            let select = format!("SELECT 0::bigint AS id, {line} AS line FROM {} WHERE {is_stray}", table.scan());
             let part = Part::Strays { table: table.name().to_owned() };
-            Scope::only(tenant).query(&select).about("note what the system tenant has").each(conn, |row: Blob| {
-                drafts.push(request, table.id, &part, &row.bytes);
+            Scope::only(tenant).query(&select).about("note what the system tenant has").each(conn, |row: Sent| {
+                drafts.push(request, table.id, &part, &row.line.0);
                 Ok(())
             })?;
         }

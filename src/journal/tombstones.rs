@@ -59,7 +59,7 @@ pub fn sweeping<T>(
         let change = Change::new(plan, child, columns.iter().cloned(), false);
         Watch::for_changes(child, change, &tenant, &format!("WHERE {condition}"))
     });
-    let watches = detached.chain([Watch::for_removal(plan, table, "ob_t.ob_tenant", &rows)]).collect_vec();
+    let watches = detached.chain([Watch::for_removal(plan, table, None, "ob_t.ob_tenant", &rows)]).collect_vec();
     watching(conn, journal, &watches, |sql| query(sql).ints(ids), work)
 }
 

@@ -3,14 +3,14 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
-use diesel::sql_types::{Binary, Text};
+use diesel::sql_types::Text;
 use diesel::{PgConnection, QueryableByName};
 use itertools::Itertools;
 
-use super::{Change, Drafts, Journal, Kind, Part};
-use crate::db::{Blob, Query, query};
+use super::{Change, Drafts, Journal, Kind, Part, removed_line};
+use crate::db::{Query, query};
 use crate::plan::{Plan, Table};
-use crate::vault::pack;
+use crate::vault::wire::{Fields, Line, Sent};
 
 #[derive(Debug)]
 pub struct Watch {
@@ -19,36 +19,40 @@ pub struct Watch {
     after: String,
 }
 
+/// A row as it was.
 #[derive(QueryableByName)]
-struct Seen {
+pub struct Seen {
     #[diesel(sql_type = Text)]
     tenant: String,
     #[diesel(sql_type = Text)]
     key: String,
-    #[diesel(sql_type = Binary)]
-    bytes: Vec<u8>,
+    #[diesel(sql_type = Fields)]
+    line: Line,
 }
 
 impl Watch {
     /// `rows` follows the table in a FROM, and `tenant` is the SQL for whose journal a row belongs in.
     pub fn for_changes(table: &Table, change: Change, tenant: &str, rows: &str) -> Watch {
-        let line = pack::row_of_array(&change.values(table));
+        let line = change.values(table);
         Watch::new(table, Part::Changed(change), &line, tenant, rows)
     }
 
-    pub fn for_removal(plan: &Plan, table: &Table, tenant: &str, rows: &str) -> Watch {
-        Watch::new(table, Part::removed(plan, table), &pack::row_of_table(table, |_| false), tenant, rows)
+    /// `block` is the SQL for the block that it goes into.
+    pub fn for_removal(plan: &Plan, table: &Table, block: Option<&str>, tenant: &str, rows: &str) -> Watch {
+        Watch::new(table, Part::removed(plan, table), &removed_line(table, block), tenant, rows)
     }
 
     fn new(table: &Table, part: Part, line: &str, tenant: &str, rows: &str) -> Watch {
         let (scan, alias, key) = (table.scan(), table.alias(), table.key_as_stored());
+        // Of a row that may go, it matters only whether it has.
+        let line_after = if matches!(part, Part::Removed { .. }) { "'{}'::text[]" } else { line };
         Watch {
             part,
             before: format!(
-                "SELECT {tenant}::text AS tenant, {key}::text AS key, {line} AS bytes FROM {scan} {rows} FOR NO KEY UPDATE OF {alias}"
+                "SELECT {tenant}::text AS tenant, {key}::text AS key, {line} AS line FROM {scan} {rows} FOR NO KEY UPDATE OF {alias}"
             ),
             after: format!(
-                "SELECT ob_k.ob_n - 1 AS id, {line} AS bytes FROM {scan} JOIN {} ON {}",
+                "SELECT ob_k.ob_n - 1 AS id, {line_after} AS line FROM {scan} JOIN {} ON {}",
                 seen_rows(table, 1),
                 table.is_row("ob_k"),
             ),
@@ -73,18 +77,19 @@ impl Watch {
         self.compare(conn, journal, seen).map(|()| changed)
     }
 
-    fn read(&self, conn: &mut PgConnection, bind: impl Fn(&str) -> Query) -> Result<Vec<Seen>> {
+    pub fn read(&self, conn: &mut PgConnection, bind: impl Fn(&str) -> Query) -> Result<Vec<Seen>> {
         bind(&self.before).about("read rows for the journal").all(conn)
     }
 
-    fn compare(&self, conn: &mut PgConnection, journal: &Journal, seen: Vec<Seen>) -> Result<()> {
+    /// Journals what has become of the rows since they were `seen`.
+    pub fn compare(&self, conn: &mut PgConnection, journal: &Journal, seen: Vec<Seen>) -> Result<()> {
         if seen.is_empty() {
             return Ok(());
         }
-        let now = query(&self.after).about("read rows for the journal").texts(&keys(&seen)).all::<Blob>(conn)?;
-        let now: HashMap<_, _> = now.into_iter().map(|row| (row.id as usize, row.bytes)).collect();
+        let now = query(&self.after).about("read rows for the journal").texts(&keys(&seen)).all::<Sent>(conn)?;
+        let now: HashMap<_, _> = now.into_iter().map(|row| (row.id as usize, row.line.0)).collect();
         let mut drafts = Drafts::default();
-        for (at, Seen { tenant, bytes: old, .. }) in seen.iter().enumerate() {
+        for (at, Seen { tenant, line: Line(old), .. }) in seen.iter().enumerate() {
             // A line is a list in JSON, so two are joined at their brackets.
             let line = match (&self.part, now.get(&at)) {
                 (Part::Changed(_), Some(new)) if new != old => [&old[..old.len() - 1], b",", &new[1..]].concat(),

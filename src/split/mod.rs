@@ -27,6 +27,7 @@ mod undone;
 pub mod values;
 pub mod views;
 
+pub use chunk::Stamp;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 pub use turn::{Applied, Client, End, Order};

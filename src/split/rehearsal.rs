@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use diesel::PgConnection;
 use uuid::Uuid;
 
-use super::chunk::{self, Chunk};
+use super::chunk::{self, Caution, Chunk};
 use super::decide::Decision;
 use super::job::Job;
 use super::manifest::{self, packing};
@@ -35,9 +35,11 @@ pub fn run(conn: &mut PgConnection, seal: &Seal, job: &Job, decision: &mut Decis
         if decision.reach.goal == Goal::Split {
             tenants::set_disabled(conn, job.plan, &job.scope.tenants[0], true)?;
         }
+        // It has no second try.
+        let caution = Caution { expects_references: true, ..Caution::default() };
         for (id, slot) in id.into_iter().flat_map(|id| schedule.slots.iter().map(move |slot| (id, slot))) {
             let mut bodies = manifest::take(conn, seal, id, slot.chunk)?;
-            chunk::spare(conn, &decision.reach, job.scope, &mut bodies, &[])?;
+            chunk::spare(conn, &decision.reach, job.scope, &mut bodies, &caution)?;
             apply::run(conn, seal, &Chunk::new(&decision.reach, &bodies)?, job.scope)?;
         }
         job.wipe_signatures(conn, seal).map(drop)

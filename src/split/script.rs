@@ -34,8 +34,8 @@ pub fn statements(plan: &Plan, goal: Goal) -> Result<Vec<Listed>> {
 
     let blank = |((table, rule), fate): ((&Table, &Rule), Fate)| {
         let rows = Rows::blank(&row_fields(plan, table, true));
-        let group = Group { chunk: 0, rule: rule.index, fate, tenant: "TENANT".to_owned(), is_apart: false, rows };
-        let mut pack = Pack::new(&reach, table, group);
+        let group = Group { chunk: 0, rule: rule.index, fate, tenant: "TENANT".to_owned(), is_apart: false };
+        let mut pack = Pack::new(&reach, table, group, rows);
         pack.forget_places();
         can_have(&reach, table, rule, fate).then_some(Body::Rows(pack))
     };
@@ -47,7 +47,7 @@ pub fn statements(plan: &Plan, goal: Goal) -> Result<Vec<Listed>> {
         .iter()
         .flat_map(|pack| locking::count_unchanged(plan, pack).into_iter().chain(locking::ancestors(plan, pack)));
     let applying =
-        locks.chain(objections::all(&chunk)).chain(apply::copying(&chunk)).chain(apply::statements(&chunk, &[]));
+        locks.chain(objections::all(&chunk, false)).chain(apply::copying(&chunk)).chain(apply::statements(&chunk, &[]));
     Ok(deciding.chain(applying.map(|statement| listed(statement, false))).collect())
 }
 

@@ -3,7 +3,6 @@
 use itertools::Itertools;
 
 use std::ops::RangeInclusive;
-use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Result, bail};
@@ -11,6 +10,7 @@ use diesel::PgConnection;
 use diesel::connection::SimpleConnection;
 
 use super::Fate;
+use crate::db::array::Array;
 use crate::db::{self, Conflict, Query};
 use crate::evidence::doubts::Suspicion;
 use crate::journal::{Kind, Part, Watch};
@@ -24,7 +24,7 @@ pub struct Statement {
     pub purpose: String,
     pub sql: String,
     /// Its parameters from `$5` on. The first four are the sets of tenants.
-    pub arrays: Vec<Arc<str>>,
+    pub arrays: Vec<Array>,
     /// While deciding, it is skipped unless all of these are open.
     pub gates: Vec<Gate>,
     pub effect: Effect,
@@ -40,8 +40,13 @@ pub struct Statement {
 #[derive(Debug)]
 pub enum Capture {
     Nothing,
-    /// It selects lines, each with its place in this list of requests and headings; or with -1, its refusal.
-    Returned(Kind, Vec<(i64, Part)>),
+    Returned {
+        kind: Kind,
+        /// It selects lines, each with its place in this list of requests and headings; or with -1, its refusal.
+        parts: Vec<(i64, Part)>,
+        /// For the rows that are gone before it runs. They take its parameters.
+        exposed: Vec<Watch>,
+    },
     /// Its last parameter is the keys of the rows that this has read.
     Watched(Box<Watch>),
 }
@@ -98,7 +103,7 @@ impl Statement {
         }
     }
 
-    pub fn taking(self, arrays: Vec<Arc<str>>) -> Statement {
+    pub fn taking(self, arrays: Vec<Array>) -> Statement {
         Statement { arrays, ..self }
     }
 
@@ -163,18 +168,13 @@ impl Statement {
         read: impl FnOnce(Query, &mut PgConnection) -> Result<T>,
     ) -> Result<T> {
         let started = Instant::now();
-        let query = scope.query(&self.sql).about(&self.purpose);
-        let query = self.arrays.iter().fold(query, |query, array| query.text(&**array));
-        if self.avoids_loops {
-            conn.batch_execute("SET LOCAL enable_nestloop = off")?;
-        }
-        let result = read(query, conn).map_err(|error| match db::is_raised(&error) && !self.triggers.is_empty() {
+        let query = scope.query(&self.sql).about(&self.purpose).arrays(&self.arrays);
+        let result =
+            if self.avoids_loops { db::without_loops(conn, |conn| read(query, conn)) } else { read(query, conn) };
+        let result = result.map_err(|error| match db::is_raised(&error) && !self.triggers.is_empty() {
             true => error.context(format!("cannot {} (triggers: {})", self.purpose, self.triggers.join("; "))),
             false => error.context(format!("cannot {}", self.purpose)),
         })?;
-        if self.avoids_loops {
-            conn.batch_execute("SET LOCAL enable_nestloop TO DEFAULT")?;
-        }
         tracing::debug!(us = started.elapsed().as_micros() as u64, "{}", self.purpose);
         Ok(result)
     }

@@ -10,7 +10,7 @@ use diesel::PgConnection;
 use tokio::task::JoinSet;
 
 use super::Goal;
-use super::chunk::{self, Round, Stamp};
+use super::chunk::{self, Caution, Round, Stamp};
 use super::manifest::{self, Header, Outdated, Pending};
 use super::receipt::Receipt;
 use crate::app::App;
@@ -164,7 +164,8 @@ async fn chunks(round: Arc<Round>, changes: &mut Receipt) -> Result<Option<End>>
                     stop = Some(Ok(Some(End::Yielded)));
                 } else {
                     let (round, has_had_one) = (round.clone(), !changes.is_empty());
-                    tasks.spawn(async move { (next, chunk::apply(round, next.slot.chunk, has_had_one).await) });
+                    let caution = Caution { expects_references: has_spared, ..Caution::default() };
+                    tasks.spawn(async move { (next, chunk::apply(round, next, has_had_one, caution).await) });
                     running.extend(queue.pop_front());
                 }
             }

@@ -11,10 +11,11 @@ use crate::files::{self, Session};
 use crate::journal::Listed;
 use crate::vault::restore;
 
-/// Selects each block's `id`, the rows that it `gained`, and its `size` before, which is NULL for a new one.
+/// Selects each block's `id`, the rows that it `gained`, and what it was before: its `size` is NULL for a new one.
 pub fn select(lines: &Lines) -> String {
     format!(
-        "SELECT ob_line, fields[1]::bigint AS id, fields[2]::bigint AS gained, fields[3]::bigint AS size, fields FROM {}",
+        "SELECT ob_line, id::bigint, gained::bigint, size::bigint, packs, tenants, needed, dated_at, expires_at, awaits_object \
+         FROM (SELECT * FROM {}) ob_l (ob_line, id, gained, size, packs, tenants, needed, dated_at, expires_at, awaits_object)",
         lines.select(1)
     )
 }

@@ -1,22 +1,26 @@
 //! A pack's lines, numbered, as the rows of a query.
 
 use std::collections::HashSet;
+use std::ops::RangeInclusive;
 
 use anyhow::Result;
 use diesel::PgConnection;
+use itertools::Itertools;
 
+use crate::db::array::Array;
 use crate::db::{Query, query};
 use crate::journal::{Listed, Part};
 use crate::sql;
-use crate::vault::pack::{self, Pack, Rows};
+use crate::vault::pack::{self, Pack};
+use crate::vault::wire;
 
 /// The lines under one heading.
 pub struct Lines<'a> {
     pub pack: &'a Listed,
     pub part: Part,
-    rows: Rows<'a>,
-    /// The number of the line before its first.
-    after: i64,
+    /// A `text[]` for each of their fields.
+    columns: Vec<Array>,
+    numbers: RangeInclusive<i64>,
 }
 
 /// The number of a pack's line, from 1.
@@ -24,30 +28,51 @@ pub fn number(pack: &Listed, place: usize) -> i64 {
     (pack.id << 32) + place as i64
 }
 
-pub fn of<'a>(listed: &'a Listed, pack: &'a Pack) -> Result<Vec<Lines<'a>>> {
+pub fn of<'a>(listed: &'a Listed, pack: &Pack) -> Result<Vec<Lines<'a>>> {
     let (mut all, mut count) = (Vec::new(), 0);
     for (heading, rows) in pack.parts() {
-        all.push(Lines { pack: listed, part: serde_json::from_slice(heading)?, rows, after: number(listed, count) });
+        let first = number(listed, count + 1);
         count += rows.iter().count();
+        let (part, columns) = (serde_json::from_slice(heading)?, wire::columns(rows)?);
+        all.push(Lines { pack: listed, part, columns, numbers: first..=number(listed, count) });
     }
     Ok(all)
 }
 
 impl Lines<'_> {
-    /// A subquery for `fields` and `ob_line` of those that are not skipped. It takes the parameter of that number.
-    pub fn select(&self, parameter: usize) -> String {
-        format!(
-            "(SELECT * FROM (SELECT fields, {} + row_number() OVER () AS ob_line FROM ({}) ob_f OFFSET 0) ob_l \
-             WHERE NOT {}) ob_l",
-            self.after,
-            pack::select_fields(&format!("${parameter}")),
-            self.is_skipped(None),
-        )
+    /// How many fields each has, and so how many parameters [`Lines::select`] takes.
+    pub fn width(&self) -> usize {
+        self.columns.len()
     }
 
-    /// How many are not skipped.
-    pub fn count(&self, conn: &mut PgConnection) -> Result<u64> {
-        self.query(format!("SELECT count(*) FROM {}", self.select(1))).value(conn)
+    /// The field at that place, from 1, in [`Lines::select`].
+    pub fn field(&self, place: usize) -> String {
+        if place <= self.width() { pack::field_name(place) } else { "NULL".to_owned() }
+    }
+
+    /// A subquery for `ob_line` and the fields of those that are not skipped. Its parameters start at that number.
+    pub fn select(&self, parameter: usize) -> String {
+        let field = |at: usize| format!(", unnest((SELECT ${})) AS {}", parameter + at, pack::field_name(at + 1));
+        self.numbered(&(0..self.width()).map(field).join(""))
+    }
+
+    /// The SQL for how many are not skipped.
+    pub fn count(&self) -> String {
+        format!("(SELECT count(*) FROM {})", self.numbered(""))
+    }
+
+    pub fn left(&self, conn: &mut PgConnection) -> Result<u64> {
+        query(format!("SELECT {}", self.count())).value(conn)
+    }
+
+    /// The subqueries hide how many there are, for which the planner would read a whole table for each pack.
+    fn numbered(&self, fields: &str) -> String {
+        format!(
+            "(SELECT * FROM (SELECT generate_series((SELECT {}::bigint), {}) AS ob_line{fields}) ob_l WHERE NOT {}) ob_l",
+            self.numbers.start(),
+            self.numbers.end(),
+            self.is_skipped(None),
+        )
     }
 
     /// True for a line that is left out, or of which that column is.
@@ -60,10 +85,10 @@ impl Lines<'_> {
     }
 
     pub fn bind(&self, query: Query) -> Query {
-        query.bytes(self.rows.bytes().to_vec())
+        query.arrays(&self.columns)
     }
 
-    /// For a statement that has them as `$1`.
+    /// For a statement that has them from `$1` on.
     pub fn query(&self, sql: String) -> Query {
         self.bind(query(sql))
     }

@@ -16,18 +16,22 @@ mod statements;
 pub mod strays;
 mod triggers;
 pub mod window;
+mod write;
 
 use std::sync::Arc;
 
 use anyhow::Result;
 use diesel::PgConnection;
+use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
+use self::triggers::Triggers;
 use crate::app::App;
-use crate::db::{self, pause, query};
+use crate::db::{self, locks, pause, query};
 use crate::journal::{self, Kind, Listed};
 use crate::plan::Plan;
 use crate::seal::Seal;
+use crate::split::Stamp;
 use crate::split::receipt::{self, Undone};
 use crate::{ledger, outbox, sql, vault};
 
@@ -45,38 +49,74 @@ impl Undo {
     pub async fn put_back(&self, app: &App, moved: &mut bool) -> Result<Option<String>> {
         let undo = self.clone();
         app.off_thread(move |app| ledger::hold(app).and_then(|()| undo.cancel_tasks(app))).await?;
+        let plan = self.plan.clone();
+        let read =
+            move |conn: &mut PgConnection| Ok((Stamp::take(conn, &plan)?, Triggers::read(conn)?.see_inserts(&plan)));
+        let (stamp, has_triggers) = app.db.transaction(read).await?;
         for kinds in [&[Kind::Objects][..], &Kind::OF_ROWS, &[Kind::Blocks], &[Kind::Files]] {
             let request = self.request;
             let packs = app.db.transaction(move |conn| journal::list(conn, request, kinds)).await?;
-            let is_together = |one: &Listed, next: &Listed| one.step == next.step && Kind::OF_ROWS.contains(&one.kind);
-            for step in packs.chunk_by(is_together).map(<[Listed]>::to_vec).collect_vec() {
-                app.ensure_running()?;
-                let settings = app.settings.clone();
-                if let Some(reason) = app.db.transaction(move |conn| pause::reason(conn, &settings.worker)).await? {
-                    return Ok(Some(reason));
+            let is_of_rows = kinds == Kind::OF_ROWS;
+            let steps =
+                packs.chunk_by(|one, next| is_of_rows && one.step == next.step).map(<[Listed]>::to_vec).collect_vec();
+            // A trigger may read or write any row.
+            let are_independent = |one: &Vec<Listed>, next: &Vec<Listed>| {
+                is_of_rows && !has_triggers && one[0].level.is_some() && one[0].level == next[0].level
+            };
+            for level in steps.chunk_by(are_independent).collect_vec() {
+                let take = |step| self.take_step(app, step, &stamp, level.len() > 1);
+                let mut taken =
+                    stream::iter(level.to_vec()).map(take).buffer_unordered(app.settings.worker.connections as usize);
+                while let Some(pause) = taken.try_next().await? {
+                    if pause.is_some() {
+                        return Ok(pause);
+                    }
+                    *moved = true;
                 }
-                self.take_step(app, step).await?;
-                *moved = true;
             }
         }
         Ok(None)
     }
 
-    async fn take_step(&self, app: &App, step: Vec<Listed>) -> Result<()> {
+    /// Returns why it must wait instead, if it must.
+    async fn take_step(
+        &self,
+        app: &App,
+        step: Vec<Listed>,
+        stamp: &Stamp,
+        has_company: bool,
+    ) -> Result<Option<String>> {
+        app.ensure_running()?;
+        let settings = app.settings.clone();
+        if let Some(reason) = app.db.transaction(move |conn| pause::reason(conn, &settings.worker)).await? {
+            return Ok(Some(reason));
+        }
         let (undo, first) = (self.clone(), step[0].clone());
         match first.kind {
             Kind::Objects => app.exclusively(move |conn| rows::put_back_large_objects(conn, &undo, &first)).await,
             Kind::Blocks => blocks::give_up(app, undo, first).await,
             Kind::Files => app.off_thread(move |app| files::put_back(app, &undo, &first)).await,
-            _ => {
-                let (again, same) = (undo.clone(), step.clone());
-                match app.exclusively(move |conn| rows::put_back(conn, &undo, &step, false)).await {
-                    Err(error) if db::is_raised(&error) => {
-                        app.exclusively(move |conn| rows::put_back(conn, &again, &same, true)).await
-                    }
-                    outcome => outcome,
-                }
+            _ => self.put_rows_back(app, step, stamp, has_company).await,
+        }?;
+        Ok(None)
+    }
+
+    /// A step that meets a lock is tried again alone, and one that a trigger refuses with the tenant enabled.
+    async fn put_rows_back(&self, app: &App, step: Vec<Listed>, stamp: &Stamp, has_company: bool) -> Result<()> {
+        let work = |has_refused| {
+            let (undo, step, stamp) = (self.clone(), step.clone(), stamp.clone());
+            move |conn: &mut PgConnection| rows::put_back(conn, &undo, &step, &stamp, has_refused)
+        };
+        if has_company {
+            let (work, timeout) = (work(false), app.settings.worker.lock_timeout);
+            match app.db.transaction(move |conn| locks::share_work(conn, timeout).and_then(|()| work(conn))).await {
+                Err(error) if db::is_contention(&error) || db::is_raised(&error) => {}
+                outcome => return outcome,
             }
+        }
+        match app.exclusively(work(false)).await {
+            Err(error) if db::is_raised(&error) => app.exclusively(work(true)).await,
+            outcome => outcome,
         }
     }
 

@@ -2,38 +2,28 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use diesel::PgConnection;
 use diesel::connection::SimpleConnection;
 use itertools::Itertools;
-use serde::Deserialize;
 
 use super::Undo;
 use super::lines::{self, Lines};
-use super::statements::{self, Fitted, Work};
+use super::statements::{self, Work};
 use super::triggers::{Triggers, as_enabled};
+use super::write::{self, Outcome};
 use crate::db::query;
 use crate::evidence::doubts::echoes;
 use crate::journal::{Listed, Part};
 use crate::plan::TableId;
-use crate::split::views;
-use crate::sql;
+use crate::split::{Stamp, views};
 use crate::vault::{pieces, restore};
 
 /// Rows by table.
 type Counts = BTreeMap<String, u64>;
 
-/// What one statement did with the lines under one heading.
-#[derive(Deserialize)]
-struct Outcome {
-    lines: u64,
-    rows: u64,
-    /// Of those rows, how many are not as their lines say.
-    differing: u64,
-}
-
 /// After a trigger `has_refused` the step, it is taken with the tenant enabled, unless that would set off other triggers.
-pub fn put_back(conn: &mut PgConnection, undo: &Undo, step: &[Listed], has_refused: bool) -> Result<()> {
+pub fn put_back(conn: &mut PgConnection, undo: &Undo, step: &[Listed], stamp: &Stamp, has_refused: bool) -> Result<()> {
     let (mut before, mut own, mut dropped) = (written(conn)?, Counts::new(), Vec::new());
     let (refilled, triggers, tenants) = (refilled(conn, undo)?, Triggers::read(conn)?, undo.plan.tenant_table());
     let [mut rewritten, mut not_found, mut newer] = [(); 3].map(|()| Counts::new());
@@ -41,12 +31,11 @@ pub fn put_back(conn: &mut PgConnection, undo: &Undo, step: &[Listed], has_refus
     let (enables, mut switches) = (has_refused && has_flag && !triggers.watch(tenants), 0);
     conn.batch_execute("SET CONSTRAINTS ALL DEFERRED")?;
     for listed in step {
-        let pack = listed.take(conn, &undo.seal)?;
-        let (all, mut together) = (lines::of(listed, &pack)?, Vec::new());
+        let (all, mut together) = (lines::of(listed, &listed.take(conn, &undo.seal)?)?, Vec::new());
         for lines in &all {
             match statements::fit(conn, &undo.plan, lines)? {
                 Some(Ok(fitted)) => together.push(fitted),
-                Some(Err((table, why))) if lines.count(conn)? > 0 => bail!("cannot put rows of {table} back: {why}"),
+                Some(Err((table, why))) if lines.left(conn)? > 0 => bail!("cannot put rows of {table} back: {why}"),
                 None if matches!(lines.part, Part::Entries) => remember(conn, undo, lines)?,
                 _ => {}
             }
@@ -61,9 +50,11 @@ pub fn put_back(conn: &mut PgConnection, undo: &Undo, step: &[Listed], has_refus
         let enables = enables && !together.is_empty() && !is_written(&tenants.id);
         switches += u64::from(enables);
         let outcomes = as_enabled(conn, undo, enables, |conn| {
-            echoes::without_repeats(conn, &undo.plan, &others, |conn| write(conn, &together, &triggers))
+            echoes::without_repeats(conn, &undo.plan, &others, |conn| {
+                write::together(conn, &undo.plan, &together, &triggers)
+            })
         })?;
-        for (fitted, Outcome { lines, rows, differing }) in together.iter().zip(outcomes) {
+        for (fitted, Outcome { lines, rows, differing, .. }) in together.iter().zip(outcomes) {
             let name = fitted.table.name();
             add(&mut own, name, rows);
             add(&mut not_found, name, lines.saturating_sub(rows));
@@ -76,7 +67,7 @@ pub fn put_back(conn: &mut PgConnection, undo: &Undo, step: &[Listed], has_refus
     add(&mut before, tenants.name(), 2 * (switches + u64::from(enables)));
     let after = written(conn)?;
     views::mark_stale(conn, &undo.plan)?;
-    undo.plan.catalog.require_current(conn)?;
+    stamp.require_current(conn, &undo.plan)?;
     undo.count(conn, |undone| {
         for (table, rows) in after {
             let known: u64 = [&before, &own].iter().filter_map(|counts| counts.get(&table)).sum();
@@ -92,67 +83,6 @@ pub fn put_back(conn: &mut PgConnection, undo: &Undo, step: &[Listed], has_refus
         }
         undone.dropped_columns.extend(dropped);
     })
-}
-
-/// A cycle, and tables that a key ties together, take one statement as they did in the split.
-fn write(conn: &mut PgConnection, together: &[Fitted], triggers: &Triggers) -> Result<Vec<Outcome>> {
-    if together.is_empty() {
-        return Ok(Vec::new());
-    }
-    let is_intercepted = |fitted: &Fitted| triggers.intercept(fitted.table);
-    let write = |(at, fitted): (usize, &Fitted)| {
-        let table = fitted.table;
-        match &fitted.work {
-            Work::Insert(values) => format!(
-                "ob_r{at} AS (SELECT {} FROM {}), ob_w{at} AS (INSERT INTO {} ({}) OVERRIDING SYSTEM VALUE TABLE ob_r{at} RETURNING {})",
-                values.iter().enumerate().map(|(place, (_, value))| format!("{value} AS ob_c{place}")).format(", "),
-                fitted.lines.select(at + 1),
-                table.relation.sql(),
-                values.iter().map(|(column, _)| sql::ident(&column.name)).format(", "),
-                match is_intercepted(fitted) {
-                    true => statements::as_text(values.iter().map(|(column, _)| sql::ident(&column.name))),
-                    false => "true".to_owned(),
-                },
-            ),
-            Work::Revert(revert) => {
-                let ((rows, is_its), set) = (revert.matches(fitted, &table.scan(), at + 1), revert.assignments(table));
-                let (scan, is_newer) = (table.scan(), revert.keeps_newer(table));
-                format!(
-                    "ob_w{at} AS (UPDATE {scan} SET {set} FROM {rows} WHERE {is_its} RETURNING {is_newer} AS ob_is_newer)"
-                )
-            }
-        }
-    };
-    let count = |(at, fitted): (usize, &Fitted)| {
-        let (lines, differing) = match &fitted.work {
-            Work::Insert(values) if is_intercepted(fitted) => {
-                let given = statements::as_text((0..values.len()).map(|place| format!("ob_c{place}")));
-                (format!("ob_r{at}"), format!("(SELECT {given} FROM ob_r{at} EXCEPT ALL TABLE ob_w{at}) ob_a"))
-            }
-            Work::Insert(_) => (format!("ob_r{at}"), format!("ob_w{at} WHERE false")),
-            Work::Revert(_) => (fitted.lines.select(at + 1), format!("ob_w{at} WHERE ob_is_newer")),
-        };
-        format!(
-            "json_build_object('lines', (SELECT count(*) FROM {lines}), 'rows', (SELECT count(*) FROM ob_w{at}), \
-             'differing', (SELECT count(*) FROM {differing}))"
-        )
-    };
-    let numbered = together.iter().enumerate();
-    let sql = format!(
-        "WITH {} SELECT to_json(ARRAY[{}])::text AS json",
-        numbered.clone().map(write).format(",\n"),
-        numbered.map(count).format(", ")
-    );
-    let purpose = format!("put rows of {} back", together.iter().map(|fitted| fitted.table.name()).unique().join(", "));
-    let statement = together.iter().fold(query(sql).about(&purpose), |query, fitted| fitted.lines.bind(query));
-    let blame = |error| triggers.blame(error, together.iter().map(|fitted| fitted.table), false);
-    let outcomes: Vec<Outcome> =
-        statement.load(conn).map_err(blame).with_context(|| format!("cannot {purpose}"))?.remove(0);
-    let is_whole = |(fitted, outcome): (&Fitted, &Outcome)| {
-        matches!(fitted.work, Work::Revert(_)) || outcome.rows == outcome.lines
-    };
-    ensure!(together.iter().zip(&outcomes).all(is_whole), "cannot {purpose}: a trigger swallowed some of them");
-    Ok(outcomes)
 }
 
 fn add(counts: &mut Counts, table: &str, rows: u64) {
@@ -173,10 +103,11 @@ fn refilled(conn: &mut PgConnection, undo: &Undo) -> Result<Vec<TableId>> {
 fn remember(conn: &mut PgConnection, undo: &Undo, lines: &Lines) -> Result<()> {
     let insert = format!(
         "INSERT INTO offboard.entries OVERRIDING SYSTEM VALUE SELECT entry.* \
-         FROM {}, jsonb_populate_record(NULL::offboard.entries, fields[1]::jsonb) entry WHERE tenant_id <> $2 \
+         FROM {}, jsonb_populate_record(NULL::offboard.entries, {}::jsonb) entry WHERE tenant_id <> $2 \
          AND tenant_id IN (SELECT tenant_id FROM offboard.departed_tenants UNION SELECT tenant_id FROM offboard.splitting_requests) \
          ON CONFLICT DO NOTHING",
-        lines.select(1)
+        lines.select(1),
+        lines.field(1)
     );
     lines.query(insert).text(&*undo.tenant).execute(conn).map(drop)
 }

@@ -97,7 +97,13 @@ impl Revert<'_> {
         self.columns.iter().filter(|pair| pair.is_written)
     }
 
-    /// The places in a line's `fields` of a column's two values.
+    /// The columns of its key, if it has one.
+    pub fn key(&self) -> impl Iterator<Item = &Column> {
+        let is_keyed = !self.change.shape.key.is_empty();
+        self.columns.iter().filter(move |pair| is_keyed && pair.is_identity).map(|pair| pair.column)
+    }
+
+    /// The places in a line of a column's two values.
     pub fn fields(&self, pair: &Paired) -> [usize; 2] {
         [pair.at + 1, self.change.columns.len() + pair.at + 1]
     }
@@ -140,15 +146,12 @@ impl Revert<'_> {
             let is_wanted =
                 (pair.is_written && !pair.is_anchor).then(|| sql::not(lines.is_skipped(Some(&pair.column.name))));
             ["o", "n"].into_iter().zip(self.fields(pair)).map(move |(age, field)| {
-                let value = format!("CAST(fields[{field}] AS {})", pair.column.base_type);
+                let value = format!("CAST({} AS {})", lines.field(field), pair.column.base_type);
                 match &is_wanted {
                     // The row is known by its new values, so a skipped one is made the old one too.
                     Some(is_wanted) if pair.is_identity && age == "o" => {
-                        let new = self.fields(pair)[1];
-                        format!(
-                            "CAST(fields[CASE WHEN {is_wanted} THEN {field} ELSE {new} END] AS {}) AS ob_o{}",
-                            pair.column.base_type, pair.at
-                        )
+                        let new = format!("CAST({} AS {})", lines.field(self.fields(pair)[1]), pair.column.base_type);
+                        format!("CASE WHEN {is_wanted} THEN {value} ELSE {new} END AS ob_o{}", pair.at)
                     }
                     Some(is_wanted) if !pair.is_identity => {
                         format!("CASE WHEN {is_wanted} THEN {value} END AS ob_{age}{}", pair.at)

@@ -78,15 +78,16 @@ fn list_settled(conn: &mut PgConnection, undo: &Undo) -> Result<()> {
         let pack = listed.read(conn, &undo.seal)?;
         for lines in lines::of(listed, &pack)? {
             let (table, key) = match &lines.part {
-                Part::Strays { table } => (table, "fields".to_owned()),
+                Part::Strays { table } => (table, 1..=lines.width()),
                 Part::Changed(change) => {
                     let (all, own) = (change.columns.len(), change.shape.key.len());
-                    (&change.table, format!("fields[{}:{}]", all + 1, all + if own == 0 { all } else { own }))
+                    (&change.table, all + 1..=all + if own == 0 { all } else { own })
                 }
                 _ => continue,
             };
-            let insert = format!("INSERT INTO pg_temp.ob_settled SELECT $2, {key} FROM {}", lines.select(1));
-            lines.query(insert).text(&**table).execute(conn)?;
+            let (table, key) = (sql::literal(table), pack::row(key.map(|place| lines.field(place))));
+            let insert = format!("INSERT INTO pg_temp.ob_settled SELECT {table}, {key} FROM {}", lines.select(1));
+            lines.query(insert).execute(conn)?;
         }
     }
     Ok(conn.batch_execute("ANALYZE pg_temp.ob_settled")?)

@@ -1,18 +1,18 @@
 //! The application's triggers, which may alter or refuse what an undo writes.
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use diesel::PgConnection;
 use itertools::Itertools;
 use serde::Deserialize;
 
 use super::Undo;
 use crate::db::{self, query};
-use crate::plan::Table;
+use crate::plan::{Plan, Table};
 use crate::tenants;
 
 /// In `tgtype`, 1 is FOR EACH ROW, 2 is BEFORE, 4 is INSERT and 16 is UPDATE.
 const SELECT: &str = "SELECT DISTINCT coalesce(pg_partition_root(tgrelid)::oid, tgrelid)::bigint AS relation, \
-    tgname::text AS name, tgtype & 7 = 7 AS intercepts, tgtype & 16 > 0 AS is_on_update, tgdeferrable AS is_deferred \
+    tgname::text AS name, tgtype & 7 = 7 AS intercepts, tgtype & 4 > 0 AS is_on_insert, tgtype & 16 > 0 AS is_on_update, tgdeferrable AS is_deferred \
     FROM pg_trigger WHERE NOT tgisinternal AND tgtype & 20 > 0 AND tgenabled IN ('O', 'A') ORDER BY name";
 
 #[derive(Deserialize)]
@@ -20,6 +20,7 @@ struct Trigger {
     relation: i64,
     name: String,
     intercepts: bool,
+    is_on_insert: bool,
     is_on_update: bool,
     is_deferred: bool,
 }
@@ -31,9 +32,23 @@ impl Triggers {
         Ok(Triggers(query(SELECT).rows(conn)?))
     }
 
+    /// Whether one learns of a row that is put into any table of the plan's.
+    pub fn see_inserts(&self, plan: &Plan) -> bool {
+        plan.tables.iter().flat_map(|table| self.on(table)).any(|trigger| trigger.is_on_insert)
+    }
+
     /// Whether one can change a row on its way in.
     pub fn intercept(&self, table: &Table) -> bool {
         self.on(table).any(|trigger| trigger.intercepts)
+    }
+
+    /// The error for rows that one of those has done `what` to.
+    pub fn spoilt(&self, table: &Table, what: &str) -> anyhow::Error {
+        let names = self.on(table).filter(|trigger| trigger.intercepts).map(|trigger| &trigger.name).join(", ");
+        anyhow!(
+            "a trigger ({names} on {}) {what}; have it let offboard's role pass, or disable it until the undo ends",
+            table.name()
+        )
     }
 
     /// Whether one would learn of a change to the table.

@@ -4,13 +4,13 @@
 
 use anyhow::{Context, Result};
 use diesel::connection::SimpleConnection;
-use diesel::sql_types::{BigInt, Binary, Integer};
+use diesel::sql_types::{BigInt, Integer};
 use diesel::{PgConnection, QueryableByName};
 use itertools::Itertools;
 use serde_json::json;
 
-use super::pack;
 use super::rows::{self, Writer};
+use super::wire::{Fields, Line};
 use crate::app::App;
 use crate::audit::{self, Entry};
 use crate::db::{migrate, query};
@@ -27,8 +27,8 @@ struct Unsealed {
     block_id: i64,
     #[diesel(sql_type = Integer)]
     shape_id: i32,
-    #[diesel(sql_type = Binary)]
-    bytes: Vec<u8>,
+    #[diesel(sql_type = Fields)]
+    fields: Line,
 }
 
 pub fn is_due(conn: &mut PgConnection) -> Result<bool> {
@@ -69,15 +69,12 @@ fn seal_rows(conn: &mut PgConnection, seal: &Seal, size: i64) -> Result<usize> {
     let (ids, blocks): (Vec<_>, Vec<_>) = next.into_iter().unzip();
     let (headings, blocks) = (rows::headings(conn)?, blocks.into_iter().dedup().collect_vec());
     let mut writer = Writer::new(conn, seal, &blocks)?;
-    let take = format!(
-        "WITH taken AS (DELETE FROM offboard.unsealed_rows WHERE id = ANY ($1) RETURNING *) \
-         SELECT block_id, shape_id, {} AS bytes FROM taken WHERE block_id IN (SELECT id FROM offboard.blocks) \
-         ORDER BY block_id, shape_id, id",
-        pack::row_of_array("fields")
-    );
+    let take = "WITH taken AS (DELETE FROM offboard.unsealed_rows WHERE id = ANY ($1) RETURNING *) \
+                SELECT block_id, shape_id, fields FROM taken WHERE block_id IN (SELECT id FROM offboard.blocks) \
+                ORDER BY block_id, shape_id, id";
     let taken = query(take).about("seal the vault's rows").ints(&ids).each(conn, |row: Unsealed| {
         let heading = headings.get(&row.shape_id.into()).context("a blocked row has no shape")?;
-        writer.push(row.block_id, row.shape_id.into(), heading, &row.bytes)
+        writer.push(row.block_id, row.shape_id.into(), heading, &row.fields.0)
     })?;
     writer.finish(conn).map(|()| taken)
 }

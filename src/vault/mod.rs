@@ -16,6 +16,7 @@ pub mod restore;
 pub mod rows;
 mod search;
 mod secret_keys;
+pub mod wire;
 
 use std::fmt;
 use std::sync::Arc;

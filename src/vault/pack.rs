@@ -1,7 +1,6 @@
 //! Rows in their text form, as lines of JSON: the content of what the vault and the journal seal.
 //!
 //! A line is a row, as a list of its columns' text forms, or a heading, as an object that says what the next rows are.
-//! PostgreSQL writes the rows and reads them back, so the daemon parses only those that it shows or searches.
 
 use anyhow::{Context, Result};
 use itertools::Itertools;
@@ -10,13 +9,18 @@ use serde::Serialize;
 use crate::catalog::Column;
 use crate::plan::Table;
 
-/// A database in SQL_ASCII may hold any bytes, and they are kept as they are.
-const ENCODING: &str = "(SELECT CASE getdatabaseencoding() WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END)";
+/// The parser's own error could quote the row.
+pub const NOT_A_ROW: &str = "a sealed row is not a list of texts";
 
-/// The SQL for one line, as `bytea`, with those `values`.
+/// The SQL for a row with those `values`, which is read as a [`super::wire::Line`].
 pub fn row(values: impl IntoIterator<Item = String>) -> String {
     let texts = values.into_iter().map(|value| format!("{value}::text COLLATE \"default\"")).join(", ");
-    row_of_array(&format!("ARRAY[{texts}]::text[]"))
+    format!("ARRAY[{texts}]::text[]")
+}
+
+/// What a statement calls a stored row's field, from 1.
+pub fn field_name(place: usize) -> String {
+    format!("ob_f{place}")
 }
 
 /// The column's value, for [`row`]. A cast to text drops trailing spaces, which only a `bpchar` with a length gets back.
@@ -31,19 +35,6 @@ pub fn field(table: &Table, column: &Column) -> String {
 pub fn row_of_table(table: &Table, is_left_out: impl Fn(&Column) -> bool) -> String {
     let value = |column: &Column| if is_left_out(column) { "NULL".to_owned() } else { field(table, column) };
     row(table.relation.columns.iter().map(value))
-}
-
-/// As [`row`], for a `text[]`.
-pub fn row_of_array(fields: &str) -> String {
-    format!("convert_to(array_to_json({fields})::text, {ENCODING})")
-}
-
-/// Selects `fields`, a `text[]`, for each row in the SQL `rows`, which is [`Rows::bytes`] as `bytea`.
-pub fn select_fields(rows: &str) -> String {
-    format!(
-        "SELECT ARRAY(SELECT json_array_elements_text(ob_line::json)) AS fields \
-         FROM string_to_table(convert_from({rows}, {ENCODING}), E'\\n') ob_line WHERE ob_line <> ''"
-    )
 }
 
 #[derive(Default)]
@@ -116,8 +107,7 @@ impl<'a> Row<'a> {
             text.extend(chunk.invalid().iter().copied().map(char::from));
             text
         });
-        // The parser's own error could quote the row.
-        serde_json::from_str(&text).ok().context("a sealed row is not a list of texts")
+        serde_json::from_str(&text).ok().context(NOT_A_ROW)
     }
 }
 

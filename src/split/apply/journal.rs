@@ -1,12 +1,11 @@
 //! Has a chunk's statements hand the journal what they remove and change.
 
 use anyhow::{Result, bail};
-use diesel::sql_types::{Binary, Text};
+use diesel::sql_types::Text;
 use diesel::{PgConnection, QueryableByName};
 
 use super::detach::points_at;
-use crate::db::Blob;
-use crate::journal::{Change, Drafts, Journal, Kind, Part, Watch};
+use crate::journal::{Change, Drafts, Journal, Kind, Part, Seen, Watch, removed_line};
 use crate::plan::model::Detach;
 use crate::policy::Role;
 use crate::split::Fate;
@@ -17,28 +16,34 @@ use crate::split::statement::{Capture, Effect, Statement};
 use crate::sql::{self, Condition};
 use crate::tenants::departed::Scope;
 use crate::vault::pack;
+use crate::vault::wire::{Fields, Line, Sent};
 
 /// Collects what the writes in one statement's WITH return. With no journal, it leaves the statement as it is.
 pub struct Returning<'a> {
     chunk: &'a Chunk<'a>,
     parts: Vec<(i64, Part)>,
     selects: Vec<String>,
+    exposed: Vec<Watch>,
 }
 
 impl<'a> Returning<'a> {
     pub fn new(chunk: &'a Chunk<'a>) -> Returning<'a> {
-        Returning { chunk, parts: Vec::new(), selects: Vec::new() }
+        Returning { chunk, parts: Vec::new(), selects: Vec::new(), exposed: Vec::new() }
     }
 
-    /// The DELETE of a pack that is journaled, for the WITH query `name`.
-    pub fn delete(&mut self, name: &str, pack: &Placed, binder: &Binder) -> Option<String> {
+    /// The DELETE of a pack that is journaled, for the WITH query `name`. It `is_exposed` if a trigger may get there first.
+    pub fn delete(&mut self, name: &str, pack: &Placed, binder: &Binder, is_exposed: bool) -> Option<String> {
         let (table, is_blocked) = (pack.table, pack.fate() == Fate::Block);
         if pack.rule.role() == Role::Session && !is_blocked {
             return None;
         }
         self.add(name, pack, Part::removed(self.chunk.reach.plan, table))?;
-        let values = table.relation.columns.iter().map(|column| pack::field(table, column));
-        let line = pack::row(values.chain(is_blocked.then(|| "ob_w.ob_block".to_owned())));
+        let (plan, block) = (self.chunk.reach.plan, is_blocked.then_some("ob_w.ob_block"));
+        let line = removed_line(table, block);
+        if is_exposed && !table.key.is_empty() {
+            let rows = format!("JOIN {} ON {}", pack.rows(binder, &["ob_block"]), table.is_row("ob_w"));
+            self.exposed.push(Watch::for_removal(plan, table, block, &sql::literal(&pack.pack.tenant), &rows));
+        }
         let rows = match is_blocked {
             true => {
                 let is_row = pack.is_in_place().unwrap_or_else(|| table.is_row("ob_w").to_string());
@@ -54,8 +59,8 @@ impl<'a> Returning<'a> {
         let (table, change) = (pack.table, Change::new(self.chunk.reach.plan, pack.table, written, true));
         // A subquery sees the row as it was when the statement began.
         let values = change.values(table);
-        let both = format!("(SELECT {values} FROM {} WHERE {}) || {values}", table.scan(), table.is_row(alias));
-        let line = format!(", {} AS ob_line", pack::row_of_array(&both));
+        let line =
+            format!(", (SELECT {values} FROM {} WHERE {}) || {values} AS ob_line", table.scan(), table.is_row(alias));
         self.add(name, pack, Part::Changed(change)).map(|()| line).unwrap_or_default()
     }
 
@@ -63,17 +68,21 @@ impl<'a> Returning<'a> {
     pub fn select(&self, is_short: impl std::fmt::Display) -> String {
         match self.selects.as_slice() {
             [] => format!("SELECT WHERE {is_short}"),
-            selects => format!("{} UNION ALL SELECT -1, '' WHERE {is_short}", selects.join(" UNION ALL ")),
+            selects => format!("{} UNION ALL SELECT -1, '{{}}' WHERE {is_short}", selects.join(" UNION ALL ")),
         }
     }
 
     pub fn capture(self, kind: Kind) -> Capture {
-        if self.parts.is_empty() { Capture::Nothing } else { Capture::Returned(kind, self.parts) }
+        if self.parts.is_empty() {
+            Capture::Nothing
+        } else {
+            Capture::Returned { kind, parts: self.parts, exposed: self.exposed }
+        }
     }
 
     fn add(&mut self, name: &str, pack: &Placed, part: Part) -> Option<()> {
         let request = self.chunk.journal?.of(&pack.pack.tenant)?;
-        self.selects.push(format!("SELECT {}::bigint AS id, ob_line AS bytes FROM {name}", self.parts.len()));
+        self.selects.push(format!("SELECT {}::bigint AS id, ob_line AS line FROM {name}", self.parts.len()));
         self.parts.push((request, part));
         Some(())
     }
@@ -117,8 +126,8 @@ pub fn note_blocks(conn: &mut PgConnection, chunk: &Chunk, scope: &Scope) -> Res
     struct Noted {
         #[diesel(sql_type = Text)]
         tenant: String,
-        #[diesel(sql_type = Binary)]
-        bytes: Vec<u8>,
+        #[diesel(sql_type = Fields)]
+        line: Line,
     }
 
     let (Some(journal), Some(blocks)) = (chunk.journal, chunk.blocks) else { return Ok(()) };
@@ -127,33 +136,46 @@ pub fn note_blocks(conn: &mut PgConnection, chunk: &Chunk, scope: &Scope) -> Res
     let values =
         ["n.id", "n.size", "b.size", next, "b.tenants", "b.needed", "b.dated_at", "b.expires_at", "b.awaits_object"];
     let sql = format!(
-        "SELECT n.tenant, {} AS bytes FROM (SELECT id, sum(size) AS size, min(tenants[1]) AS tenant, bool_or(is_new) AS is_new \
+        "SELECT n.tenant, {} AS line FROM (SELECT id, sum(size) AS size, min(tenants[1]) AS tenant, bool_or(is_new) AS is_new \
          FROM ({}) ob_b GROUP BY id) n LEFT JOIN offboard.blocks b ON b.id = n.id AND NOT n.is_new",
         pack::row(values.map(String::from)),
         binder.select(blocks, ["id", "size", "tenants", "is_new"]),
     );
-    let push = |Noted { tenant, bytes }| {
-        journal.of(&tenant).into_iter().for_each(|request| drafts.push(request, 0, &Part::Blocks, &bytes));
+    let push = |Noted { tenant, line }| {
+        journal.of(&tenant).into_iter().for_each(|request| drafts.push(request, 0, &Part::Blocks, &line.0));
         Ok(())
     };
     binder.statement("note the blocks for the journal", sql).send(conn, scope, |query, conn| query.each(conn, push))?;
     journal.store(conn, Kind::Blocks, drafts)
 }
 
-/// As [`Statement::run`].
-pub fn run(conn: &mut PgConnection, journal: Option<&Journal>, statement: &Statement, scope: &Scope) -> Result<u64> {
+/// The rows that the statement is to remove, and that a trigger of an earlier one may.
+pub fn exposed(conn: &mut PgConnection, statement: &Statement, scope: &Scope) -> Result<Vec<Vec<Seen>>> {
+    let Capture::Returned { exposed, .. } = &statement.capture else { return Ok(Vec::new()) };
+    exposed.iter().map(|watch| watch.read(conn, |sql| scope.query(sql).arrays(&statement.arrays))).collect()
+}
+
+/// As [`Statement::run`]. `seen` is what [`exposed`] gave.
+pub fn run(
+    conn: &mut PgConnection,
+    journal: Option<&Journal>,
+    statement: &Statement,
+    seen: Vec<Vec<Seen>>,
+    scope: &Scope,
+) -> Result<u64> {
     match (journal, &statement.capture) {
         (Some(journal), Capture::Watched(watch)) => {
-            let bind = |sql: &str| statement.arrays.iter().fold(scope.query(sql), |query, array| query.text(&**array));
+            let bind = |sql: &str| scope.query(sql).arrays(&statement.arrays);
             watch.around(conn, journal, bind, |conn, keys| {
                 statement.send(conn, scope, |query, conn| query.texts(keys).execute(conn))
             })
         }
-        (Some(journal), Capture::Returned(kind, parts)) => {
+        (Some(journal), Capture::Returned { kind, parts, exposed }) => {
+            exposed.iter().zip(seen).try_for_each(|(watch, seen)| watch.compare(conn, journal, seen))?;
             let (mut drafts, mut is_short) = (Drafts::default(), false);
-            let push = |Blob { id, bytes }| {
+            let push = |Sent { id, line }| {
                 match usize::try_from(id) {
-                    Ok(at) => drafts.push(parts[at].0, at, &parts[at].1, &bytes),
+                    Ok(at) => drafts.push(parts[at].0, at, &parts[at].1, &line.0),
                     Err(_) => is_short = true,
                 }
                 Ok(())

@@ -5,7 +5,6 @@ use diesel::PgConnection;
 use itertools::Itertools;
 
 use crate::catalog::Column;
-use crate::db::Blob;
 use crate::plan::model::key_text;
 use crate::plan::needs::{OUTLAST_NEEDERS, has_needs, need_key};
 use crate::plan::work::{copied, copy_name, copy_of};
@@ -22,6 +21,7 @@ use crate::sql;
 use crate::tenants::departed::Scope;
 use crate::vault::pack;
 use crate::vault::rows::{self, Writer};
+use crate::vault::wire::Sent;
 
 pub fn copy(conn: &mut PgConnection, seal: &Seal, chunk: &Chunk, scope: &Scope) -> Result<()> {
     let Some(blocks) = chunk.blocks else { return Ok(()) };
@@ -30,7 +30,7 @@ pub fn copy(conn: &mut PgConnection, seal: &Seal, chunk: &Chunk, scope: &Scope) 
     for pack in chunk.with(&[Fate::Block]) {
         let shape = record_shape(plan, &pack).send(conn, scope, |query, conn| query.load(conn))?.remove(0);
         let heading = rows::heading(shape, pack.table.name(), &plan.shape(pack.table, pack.rule));
-        let push = |row: Blob| writer.push(row.id, shape, &heading, &row.bytes);
+        let push = |row: Sent| writer.push(row.id, shape, &heading, &row.line.0);
         read_rows(chunk, &pack).send(conn, scope, |query, conn| query.each(conn, push))?;
     }
     writer.finish(conn)
@@ -88,7 +88,7 @@ fn read_rows(chunk: &Chunk, pack: &Placed) -> Statement {
         .map(|link| format!(",\nob_n{} AS ({})", link.id, record_needs(chunk, &binder, rule, link)))
         .join("");
     let sql = format!(
-        "WITH ob_rows AS (SELECT {selected} FROM {}){needs}\nSELECT ob_block AS id, ob_fields AS bytes FROM ob_rows",
+        "WITH ob_rows AS (SELECT {selected} FROM {}){needs}\nSELECT ob_block AS id, ob_fields AS line FROM ob_rows",
         pack.joined(&binder, &["ob_block"]),
     );
     binder.statement(format!("copy rows of {} to the vault", table.name()), sql)

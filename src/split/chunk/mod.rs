@@ -20,13 +20,13 @@ use super::decide::Reach;
 use super::job::Job;
 use super::manifest::pack::{Body, Pack, Placed};
 use super::manifest::rows::{Binder, Rows, UNIT};
-use super::manifest::{self, Manifest, Outdated};
+use super::manifest::{self, Manifest, Outdated, Pending};
 use super::receipt::Receipt;
 use super::{Applied, Client, End, Fate, Goal, apply, entries};
 use crate::app::App;
 use crate::db::{self, Conflict, locks, pause, query};
 use crate::journal::Journal;
-use crate::plan::{Plan, Table, TableId};
+use crate::plan::{Plan, Rule, Table, TableId};
 use crate::tenants::departed::Scope;
 use crate::tenants::successor;
 
@@ -50,6 +50,15 @@ pub struct Round {
 pub struct Done {
     pub changes: Receipt,
     pub has_spared: bool,
+}
+
+/// What the application has taught a chunk.
+#[derive(Clone, Default)]
+pub struct Caution {
+    /// The tables to lock before the others.
+    pub first: Vec<TableId>,
+    /// It is likely that a row outside the manifest refers to one in it.
+    pub expects_references: bool,
 }
 
 /// The packs in hand.
@@ -81,15 +90,23 @@ impl<'a> Chunk<'a> {
     }
 }
 
-/// Tries again at once where that may help: after a conflict, or with the tables locked in another order.
-pub async fn apply(round: Arc<Round>, number: i64, may_yield: bool) -> Result<ControlFlow<End, Done>> {
-    let mut first: Vec<TableId> = Vec::new();
+/// Tries again at once where that may help: after a conflict, with the tables locked in another order, or with a look
+/// at what made a foreign key refuse.
+pub async fn apply(
+    round: Arc<Round>,
+    pending: Pending,
+    may_yield: bool,
+    mut caution: Caution,
+) -> Result<ControlFlow<End, Done>> {
     for tries in 1.. {
-        let (shared, order) = (round.clone(), first.clone());
-        match round.app.db.transaction(move |conn| attempt(conn, &shared, number, may_yield, &order)).await {
+        let (shared, so_far) = (round.clone(), caution.clone());
+        match round.app.db.transaction(move |conn| attempt(conn, &shared, pending, may_yield, &so_far)).await {
+            Err(error) if !caution.expects_references && db::refusing_constraint(&error).is_some() => {
+                caution.expects_references = true;
+            }
             Err(error) if db::is_contention(&error) && tries < TRIES && !round.app.stop.is_cancelled() => {
                 match error.downcast_ref::<Contested>().map(|contested| contested.0) {
-                    Some(table) if first.first() != Some(&table) => first.insert(0, table),
+                    Some(table) if caution.first.first() != Some(&table) => caution.first.insert(0, table),
                     None if tries == 1 || error.is::<Conflict>() => {}
                     _ => return Err(error),
                 }
@@ -104,9 +121,9 @@ pub async fn apply(round: Arc<Round>, number: i64, may_yield: bool) -> Result<Co
 fn attempt(
     conn: &mut PgConnection,
     round: &Round,
-    number: i64,
+    pending: Pending,
     may_yield: bool,
-    first: &[TableId],
+    caution: &Caution,
 ) -> Result<ControlFlow<End, Done>> {
     let Round { app, plan, client, manifest, .. } = round;
     let (header, worker) = (&manifest.header, &app.settings.worker);
@@ -128,18 +145,19 @@ fn attempt(
     ensure!(header.goal == Goal::Cut || !scope.query(is_held).value::<bool>(conn)?, Outdated);
 
     let seal = &*app.seal()?;
-    let mut bodies = manifest::take(conn, seal, manifest.id, number)?;
+    let mut bodies = manifest::take(conn, seal, manifest.id, pending.slot.chunk)?;
     ensure!(!bodies.is_empty(), Outdated);
     let reach = Reach::new(plan, header.goal);
     if Chunk::new(&reach, &bodies)?.with(&[Fate::Move]).next().is_some() {
         successor::hold(conn, plan, &scope.tenants[0])?;
     }
     let decided = apply::counts(&Chunk::new(&reach, &bodies)?).rows();
-    let spared = spare(conn, &reach, scope, &mut bodies, first)?;
+    let spared = spare(conn, &reach, scope, &mut bodies, caution)?;
     require_still_departed(conn, plan, scope)?;
 
     // Sessions are never put back.
     let journal = (header.goal != Goal::Cut).then(|| Journal::open(conn, seal, client.request())).transpose()?;
+    let journal = journal.map(|journal| journal.at_level(level_for_undo(plan, manifest, pending)));
     let journal = journal.as_ref().filter(|journal| !journal.is_empty());
     let changes = apply::run(conn, seal, &Chunk { journal, ..Chunk::new(&reach, &bodies)? }, scope)?;
     for body in &spared {
@@ -164,6 +182,16 @@ fn attempt(
     Ok(Continue(Done { changes, has_spared: !spared.is_empty() }))
 }
 
+/// What may be applied side by side may be undone so, unless two chunks can change one value, or a row that has no key.
+fn level_for_undo(plan: &Plan, manifest: &Manifest, Pending { slot, is_alone }: Pending) -> Option<i64> {
+    let commutes = |(table, rule): (&Table, &Rule)| {
+        let mut detached = rule.detaches.iter().map(|detach| &plan.links[detach.link]);
+        detached.all(|link| !table.key.is_empty() && !link.is_list() && !link.is_in_json())
+    };
+    let is_independent = !is_alone && slot.first_level == slot.last_level && plan.rules().all(commutes);
+    is_independent.then_some((manifest.id << 32) + slot.first_level)
+}
+
 /// Another round leaves out a tenant that has come back.
 pub fn require_still_departed(conn: &mut PgConnection, plan: &Plan, scope: &Scope) -> Result<()> {
     scope
@@ -177,9 +205,9 @@ pub fn spare(
     reach: &Reach,
     scope: &Scope,
     bodies: &mut Vec<Body>,
-    first: &[TableId],
+    caution: &Caution,
 ) -> Result<Vec<Body>> {
-    let mut units = locking::lock(conn, reach.plan, bodies, scope, first)?;
+    let mut units = locking::lock(conn, reach.plan, bodies, scope, &caution.first)?;
     // A trigger or a cascading update can give a locked row another place.
     if reach.plan.has_triggers() || Chunk::new(reach, bodies)?.with(&[Fate::Move, Fate::Anonymise]).next().is_some() {
         bodies.iter_mut().filter_map(Body::pack_mut).for_each(Pack::forget_places);
@@ -187,7 +215,7 @@ pub fn spare(
     let mut spared = Vec::new();
     for look in 0.. {
         let chunk = Chunk::new(reach, bodies)?;
-        for objection in objections::all(&chunk) {
+        for objection in objections::all(&chunk, look == 0 && !caution.expects_references) {
             let found: Vec<i64> = objection.send(conn, scope, |query, conn| query.column(conn))?;
             if !found.is_empty() {
                 tracing::debug!(units = found.len(), "sparing after the statement to {}", objection.purpose);

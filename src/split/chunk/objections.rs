@@ -15,13 +15,18 @@ use crate::split::manifest::rows::{Binder, Rows, UNIT};
 use crate::split::statement::Statement;
 use crate::sql::{self, Condition};
 
-pub fn all(chunk: &Chunk) -> Vec<Statement> {
+/// One that `relies_on_keys` does not ask what a foreign key will: the database then refuses the chunk instead.
+pub fn all(chunk: &Chunk, relies_on_keys: bool) -> Vec<Statement> {
     let plan = chunk.reach.plan;
+    // A trigger may take a late row away before the key is checked.
+    let relies_on_keys = relies_on_keys && chunk.packs.iter().all(|pack| pack.table.relation.triggers.is_empty());
     let mut statements = Vec::new();
     for pack in &chunk.packs {
         statements.extend(no_longer_theirs(plan, pack));
         statements.extend(needed(plan, pack));
-        statements.extend(plan.links_of(&pack.table.incoming).filter_map(|link| referred_to(chunk, pack, link)));
+        let is_checked = |link: &Link| relies_on_keys && link.refuses() && Fate::GOING.contains(&pack.fate());
+        let unchecked = plan.links_of(&pack.table.incoming).filter(|link| !is_checked(link));
+        statements.extend(unchecked.filter_map(|link| referred_to(chunk, pack, link)));
     }
     statements.extend(chunk.blocks.map(changed_blocks));
     statements

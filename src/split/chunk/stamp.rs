@@ -7,6 +7,7 @@ use crate::db::query;
 use crate::plan::Plan;
 
 /// A sum over the versions of the catalog's rows, from a moment at which the plan fitted.
+#[derive(Clone)]
 pub struct Stamp(String);
 
 impl Stamp {

@@ -10,12 +10,12 @@ use crate::sql;
 
 /// The tenants' rows that stay as they are.
 pub fn count_stayed(reach: &Reach) -> Vec<Step> {
-    let may_stay = |rule: &Rule| match rule.role() {
+    let may_stay = |(table, rule): &(&Table, &Rule)| match rule.role() {
         Role::Record | Role::Part | Role::Staff => true,
-        role => role.follows() && !rule.parents.is_empty(),
+        role => role.follows() && !rule.parents.is_empty() && reach.plan.is_or_follows(table, rule, may_be_left),
     };
     let mut statements = Vec::new();
-    for (table, rule) in reach.rules().filter(|(_, rule)| may_stay(rule)) {
+    for (table, rule) in reach.rules().filter(may_stay) {
         // All of theirs less those listed: the first can come from an index alone.
         let count = |sql: String, counter: Counter| {
             Statement::new(format!("count what stays in {}", table.name()), sql).with(Effect::Counts(table.id, counter))
@@ -43,6 +43,15 @@ pub fn count_stayed(reach: &Reach) -> Vec<Step> {
         }
     }
     each(statements)
+}
+
+/// False if the tenant's rows under `rule` are all listed to go, with their followers, once their parents are.
+fn may_be_left(rule: &Rule) -> bool {
+    match rule.role() {
+        Role::Owned => false,
+        Role::Object => !rule.owners.is_empty() || rule.spec.claimed.is_some(),
+        role => !role.follows() || !rule.tenant.is_empty(),
+    }
 }
 
 /// Whether a listed row under `rule` is the scope's exactly when its `ob_tenant` says so.

@@ -7,7 +7,6 @@ use itertools::Itertools;
 use super::Decision;
 use super::work::has_fate;
 use crate::catalog::Column;
-use crate::db::Blob;
 use crate::db::query;
 use crate::evidence::marks::{Marks, choice};
 use crate::plan::Table;
@@ -15,6 +14,7 @@ use crate::split::Fate;
 use crate::split::statement::Statement;
 use crate::tenants::Tenant;
 use crate::vault::pack;
+use crate::vault::wire::Sent;
 
 const SAMPLED_PEOPLE: u64 = 5_000;
 const SAMPLED_ROWS: u64 = 500;
@@ -39,8 +39,8 @@ pub fn take(conn: &mut PgConnection, decision: &Decision) -> Result<Marks> {
             continue;
         }
         let sample = sample(table, rows, sources.iter().map(|source| source.column));
-        let sample: Vec<Blob> = sample.send(conn, decision.scope, |query, conn| query.all(conn))?;
-        let read = |row: &Blob| pack::Row(&row.bytes).fields().map(|fields| (usize::try_from(row.id).ok(), fields));
+        let sample: Vec<Sent> = sample.send(conn, decision.scope, |query, conn| query.all(conn))?;
+        let read = |row: &Sent| pack::Row(&row.line.0).fields().map(|fields| (usize::try_from(row.id).ok(), fields));
         let sample: Vec<_> = sample.iter().map(read).try_collect()?;
         for (wiped_by, rows) in sample.into_iter().into_group_map() {
             for (at, source) in sources.iter().enumerate() {
@@ -52,8 +52,8 @@ pub fn take(conn: &mut PgConnection, decision: &Decision) -> Result<Marks> {
     Ok(marks.without_repeats())
 }
 
-/// Selects the rule that wipes a row, or -1, and its `columns` as bytes, which in SQL_ASCII may be any. The rows are
-/// spread evenly, since a log may have only the newest.
+/// Selects the rule that wipes a row, or -1, and its `columns`. The rows are spread evenly, since a log may have only
+/// the newest.
 fn sample<'a>(table: &Table, rows: u64, columns: impl Iterator<Item = &'a Column>) -> Statement {
     let (most, longest) =
         if table.has_tombstones() { (SAMPLED_PEOPLE, LONGEST_WIPED) } else { (SAMPLED_ROWS, LONGEST_VALUE) };
@@ -63,7 +63,7 @@ fn sample<'a>(table: &Table, rows: u64, columns: impl Iterator<Item = &'a Column
         format!("CASE WHEN pg_column_size({name}) <= {longest} THEN left({text}, {longest}) COLLATE \"C\" END")
     };
     let sql = format!(
-        "SELECT CASE WHEN ob_w.ob_fate = 'anonymise' THEN ob_w.ob_rule ELSE -1 END::bigint AS id, {} AS bytes\n\
+        "SELECT CASE WHEN ob_w.ob_fate = 'anonymise' THEN ob_w.ob_rule ELSE -1 END::bigint AS id, {} AS line\n\
          FROM (SELECT * FROM {} ob_w WHERE hashint8(ob_id) % {} = 0 AND {} LIMIT {most}) ob_w JOIN {} ON {}",
         pack::row(columns.map(value)),
         table.work(),

@@ -120,7 +120,7 @@ pub fn take(conn: &mut PgConnection, seal: &Seal, manifest: i64, chunk: i64) -> 
                 SELECT id, sealed AS bytes FROM taken ORDER BY id";
     let open = |pack: Blob| {
         let body = seal.open(&binding(manifest, chunk), &pack.bytes);
-        Ok(serde_json::from_slice(&body.with_context(|| format!("cannot open chunk {chunk} of manifest {manifest}"))?)?)
+        Ok(rmp_serde::from_slice(&body.with_context(|| format!("cannot open chunk {chunk} of manifest {manifest}"))?)?)
     };
     query(take).int(manifest).int(chunk).all(conn)?.into_iter().map(open).collect()
 }

@@ -65,7 +65,7 @@ impl Body {
     }
 }
 
-/// A group of work rows, as the database packs it.
+/// What the work rows of one pack share.
 #[derive(Deserialize)]
 pub struct Group {
     pub chunk: usize,
@@ -73,7 +73,6 @@ pub struct Group {
     pub fate: Fate,
     pub tenant: String,
     pub is_apart: bool,
-    pub rows: Rows,
 }
 
 /// What is packed of a work row `ob_w`, beside its unit and its block.
@@ -102,8 +101,8 @@ pub fn fields(plan: &Plan, table: &Table) -> Vec<Field> {
 }
 
 impl Pack {
-    pub fn new(reach: &Reach, table: &Table, group: Group) -> Pack {
-        let Group { rule, fate, tenant, is_apart, rows, .. } = group;
+    pub fn new(reach: &Reach, table: &Table, group: Group, rows: Rows) -> Pack {
+        let Group { rule, fate, tenant, is_apart, .. } = group;
         let key =
             if table.key.is_empty() { vec!["ob_basis".to_owned()] } else { table.key.iter().map(copy_name).collect() };
         let memory = Pack::memory(reach, table, &table.rules[rule], fate);

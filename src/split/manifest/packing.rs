@@ -3,10 +3,10 @@
 use anyhow::Result;
 use diesel::PgConnection;
 use itertools::Itertools;
-use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use super::pack::{self, Body, Group, Pack};
-use super::rows::{Field, Rows, UNIT, field};
+use super::rows::{Field, Packed, Rows, UNIT, field};
 use crate::db::query;
 use crate::evidence::marks::Marks;
 use crate::plan::{Plan, Table};
@@ -15,7 +15,6 @@ use crate::split::decide::work::{SERIAL_BITS, unit};
 use crate::split::schedule::{self, Schedule, Slot};
 use crate::split::statement::Statement;
 use crate::split::{Fate, entries};
-use crate::sql::Condition;
 
 /// What is to be stored.
 pub enum Item {
@@ -64,27 +63,22 @@ fn unit_field() -> Field {
 }
 
 pub fn chunks(conn: &mut PgConnection, decision: &Decision, schedule: &Schedule, sink: Sink) -> Result<()> {
-    #[derive(Deserialize)]
-    struct Blocks {
-        chunk: usize,
-        rows: Rows,
-    }
-
     let (reach, chunk) = (&decision.reach, schedule.chunk("ob_position"));
     let number = "CREATE TEMP TABLE pg_temp.ob_numbered ON COMMIT DROP AS \
                   SELECT *, coalesce(earlier, nextval('offboard.block_ids')) AS id, earlier IS NULL AS is_new FROM pg_temp.ob_blocks";
     Statement::new("number the blocks", number).run(conn, decision.scope)?;
+    let fields = block_fields();
     let blocks = format!(
-        "SELECT {chunk} AS chunk, {} AS rows FROM ({}) ob_w GROUP BY 1",
-        Rows::aggregate(&block_fields()),
-        schedule.positioned("pg_temp.ob_numbered", "ob_w.unit", &Condition::Always),
+        "SELECT {} FROM ({}) ob_w GROUP BY {chunk}",
+        Rows::aggregate(&chunk, &fields),
+        schedule.blocks("pg_temp.ob_numbered")
     );
-    stream(conn, decision, "pack the blocks", &blocks, |conn, Blocks { chunk, rows }| {
+    stream(conn, decision, "pack the blocks", (&blocks, &fields), |conn, chunk: usize, rows| {
         sink(conn, Item::Pack { slot: schedule.slots[chunk], is_alone: false, body: Body::Blocks(rows) })
     })?;
 
     for table in schedule::tables(decision) {
-        let rows = schedule.positioned(&table.work(), &unit("ob_w"), &schedule::is_scheduled(decision, table));
+        let rows = schedule.rows(decision, table);
         let has_blocks = decision.count(table, &[Fate::Block, Fate::Held]) > 0;
         let rows = match has_blocks {
             false => rows,
@@ -100,12 +94,13 @@ pub fn chunks(conn: &mut PgConnection, decision: &Decision, schedule: &Schedule,
         // A trigger may write to any row.
         let has_triggers =
             detached.map(|link| reach.ends(link).0).chain([table]).any(|table| !table.relation.triggers.is_empty());
-        let select = grouped(&chunk, &row_fields(reach.plan, table, has_blocks), &rows);
-        stream(conn, decision, &format!("pack the rows of {}", table.name()), &select, |conn, group: Group| {
+        let fields = row_fields(reach.plan, table, has_blocks);
+        let (purpose, select) = (format!("pack the rows of {}", table.name()), grouped(&chunk, &fields, &rows));
+        stream(conn, decision, &purpose, (&select, &fields), |conn, group: Group, rows| {
             let slot = schedule.slots[group.chunk];
             // A wipe may pick values that the table does not hold yet, so it must see the wipes before it.
             let is_alone = has_triggers || group.fate == Fate::Anonymise;
-            sink(conn, Item::Pack { slot, is_alone, body: Body::Rows(Pack::new(reach, table, group)) })
+            sink(conn, Item::Pack { slot, is_alone, body: Body::Rows(Pack::new(reach, table, group, rows)) })
         })?;
     }
     Ok(())
@@ -126,11 +121,11 @@ pub fn outlasting(conn: &mut PgConnection, decision: &Decision, size: u32, sink:
             rule.index,
             memory.is_kept(table)
         );
-        let select =
-            grouped(&format!("ob_id % {} / {size}", 1_i64 << SERIAL_BITS), &pack::fields(reach.plan, table), &rows);
+        let fields = pack::fields(reach.plan, table);
+        let select = grouped(&format!("ob_id % {} / {size}", 1_i64 << SERIAL_BITS), &fields, &rows);
         let purpose = format!("pack the entries of {}", table.name());
-        stream(conn, decision, &purpose, &select, |conn, group| {
-            sink(conn, Item::Keep(Pack::new(reach, table, group)))
+        stream(conn, decision, &purpose, (&select, &fields), |conn, group, rows| {
+            sink(conn, Item::Keep(Pack::new(reach, table, group, rows)))
         })?;
     }
     for table in entries::tables(conn, reach.plan)?.into_iter().filter(|table| reach.is_whole() && reach.lists(table)) {
@@ -141,26 +136,26 @@ pub fn outlasting(conn: &mut PgConnection, decision: &Decision, size: u32, sink:
 }
 
 fn grouped(chunk: &str, fields: &[Field], rows: &str) -> String {
+    let group = format!("json_build_array({chunk}, ob_rule, ob_fate, ob_tenant::text, bool_or(ob_head IS NULL))");
     format!(
-        "SELECT {chunk} AS chunk, ob_rule AS rule, ob_fate AS fate, ob_tenant::text AS tenant, bool_or(ob_head IS NULL) AS is_apart, \
-         {} AS rows FROM ({rows}) ob_w GROUP BY 1, 2, 3, ob_tenant",
-        Rows::aggregate(fields)
+        "SELECT {} FROM ({rows}) ob_w GROUP BY {chunk}, ob_rule, ob_fate, ob_tenant",
+        Rows::aggregate(&group, fields)
     )
 }
 
-fn stream<T: serde::de::DeserializeOwned>(
+fn stream<T: DeserializeOwned>(
     conn: &mut PgConnection,
     decision: &Decision,
     purpose: &str,
-    select: &str,
-    mut visit: impl FnMut(&mut PgConnection, T) -> Result<()>,
+    (select, fields): (&str, &[Field]),
+    mut visit: impl FnMut(&mut PgConnection, T, Rows) -> Result<()>,
 ) -> Result<()> {
-    let declare =
-        format!("DECLARE ob_packs NO SCROLL CURSOR FOR SELECT to_json(ob_q.*)::text AS json FROM ({select}) ob_q");
+    let declare = format!("DECLARE ob_packs NO SCROLL CURSOR FOR {select}");
     Statement::new(purpose, declare).hash_joins_only().send(conn, decision.scope, |declare, conn| {
         declare.execute(conn)?;
-        while let Some(next) = query("FETCH 1 FROM ob_packs").load(conn)?.pop() {
-            visit(conn, next)?;
+        while let Some(next) = query("FETCH 1 FROM ob_packs").all::<Packed>(conn)?.pop() {
+            let (about, rows) = next.open(fields)?;
+            visit(conn, about, rows)?;
         }
         query("CLOSE ob_packs").execute(conn).map(drop)
     })

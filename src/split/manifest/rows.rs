@@ -2,15 +2,17 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use anyhow::Result;
-use diesel::PgConnection;
+use diesel::sql_types::{self, BigInt, Binary, Nullable, Text};
+use diesel::{PgConnection, QueryableByName};
 use itertools::Itertools;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 
+use crate::db::array::Array;
 use crate::split::statement::Statement;
-use crate::sql;
 use crate::tenants::departed::Scope;
 
 /// The column that says which rows must not be parted.
@@ -18,7 +20,7 @@ pub const UNIT: &str = "ob_unit";
 /// Those before it are the sets of tenants.
 const FIRST_PARAMETER: usize = 5;
 
-/// The daemon carries the arrays in their text form, and never looks inside.
+/// The daemon carries the arrays, and never looks inside.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Rows {
     pub count: u64,
@@ -32,21 +34,15 @@ struct Values {
     array: Option<Array>,
 }
 
-/// Many of a chunk's statements share it.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(from = "String", into = "String")]
-struct Array(Arc<str>);
-
-impl From<String> for Array {
-    fn from(text: String) -> Array {
-        Array(text.into())
-    }
-}
-
-impl From<Array> for String {
-    fn from(array: Array) -> String {
-        array.0.to_string()
-    }
+/// A row of [`Rows::aggregate`].
+#[derive(QueryableByName)]
+pub struct Packed {
+    #[diesel(sql_type = Text)]
+    about: String,
+    #[diesel(sql_type = BigInt)]
+    count: i64,
+    #[diesel(sql_type = sql_types::Array<Nullable<Binary>>)]
+    arrays: Vec<Option<Vec<u8>>>,
 }
 
 /// A column to be packed.
@@ -72,29 +68,37 @@ fn carried_as(sql_type: &str) -> &str {
     if sql_type.ends_with(']') { "text" } else { sql_type }
 }
 
+impl Packed {
+    pub fn open<T: DeserializeOwned>(self, fields: &[Field]) -> Result<(T, Rows)> {
+        let arrays = self.arrays.into_iter().map(|bytes| bytes.map(ByteBuf::from).map(Array::from));
+        Ok((serde_json::from_str(&self.about)?, Rows::new(self.count as u64, fields, arrays)))
+    }
+}
+
 impl Rows {
-    /// An aggregate that gives a group's rows as JSON.
-    pub fn aggregate(fields: &[Field]) -> String {
-        let column = |Field { name, sql_type, value }: &Field| {
-            let array = value.as_ref().map_or("NULL".to_owned(), |value| {
-                format!("CASE WHEN count({value}) > 0 THEN array_agg(({value})::{})::text END", carried_as(sql_type))
-            });
-            format!(
-                "{}, json_build_object('sql_type', {}, 'array', {array})",
-                sql::literal(name),
-                sql::literal(sql_type)
-            )
+    fn new(count: u64, fields: &[Field], arrays: impl Iterator<Item = Option<Array>>) -> Rows {
+        let column =
+            |(field, array): (&Field, _)| (field.name.clone(), Values { sql_type: field.sql_type.clone(), array });
+        Rows { count, columns: fields.iter().zip(arrays).map(column).collect() }
+    }
+
+    /// A select list that packs a group's rows, and says something `about` them.
+    pub fn aggregate(about: &str, fields: &[Field]) -> String {
+        let array = |Field { sql_type, value, .. }: &Field| {
+            value.as_ref().map_or("NULL".to_owned(), |value| {
+                let element = Array::element_for(sql_type);
+                format!("CASE WHEN count({value}) > 0 THEN array_send(array_agg(({value})::{element})) END")
+            })
         };
         format!(
-            "json_build_object('count', count(*), 'columns', json_build_object({}))",
-            fields.iter().map(column).join(", ")
+            "to_json({about})::text AS about, count(*) AS count, ARRAY[{}]::bytea[] AS arrays",
+            fields.iter().map(array).format(", ")
         )
     }
 
     /// No rows, for showing the statements that would take them.
     pub fn blank(fields: &[Field]) -> Rows {
-        let values = |field: &Field| Values { sql_type: field.sql_type.clone(), array: Some(Array("{}".into())) };
-        Rows { count: 0, columns: fields.iter().map(|field| (field.name.clone(), values(field))).collect() }
+        Rows::new(0, fields, fields.iter().map(|field| Some([field.name.clone()].into_iter().collect())))
     }
 
     /// Whether any row has a value in that column.
@@ -111,15 +115,14 @@ impl Rows {
         let fields = self.columns.iter().map(|(name, values)| field(name, &values.sql_type, name)).collect_vec();
         let binder = Binder::default();
         let sql = format!(
-            "SELECT json_build_array(ob_is_taken, {}) \
-             FROM (SELECT *, {UNIT} IN (SELECT unnest({})) AS ob_is_taken FROM ({}) ob_u) ob_w GROUP BY ob_is_taken",
-            Rows::aggregate(&fields),
-            binder.array(format!("{{{}}}", units.iter().join(",")).into(), "bigint"),
+            "SELECT {} FROM (SELECT *, {UNIT} IN (SELECT unnest({})) AS ob_is_taken FROM ({}) ob_u) ob_w GROUP BY ob_is_taken",
+            Rows::aggregate("ob_is_taken", &fields),
+            binder.array(units.iter().map(i64::to_string).collect(), "bigint"),
             binder.select(self, self.columns.keys()),
         );
-        let parts: Vec<(bool, Rows)> =
-            binder.statement("set spared rows apart", sql).send(conn, scope, |query, conn| query.column(conn))?;
-        let mut parts: BTreeMap<_, _> = parts.into_iter().collect();
+        let parts: Vec<Packed> =
+            binder.statement("set spared rows apart", sql).send(conn, scope, |query, conn| query.all(conn))?;
+        let mut parts: BTreeMap<bool, _> = parts.into_iter().map(|part| part.open(&fields)).try_collect()?;
         *self = parts.remove(&false).unwrap_or_default();
         Ok(parts.remove(&true).unwrap_or_default())
     }
@@ -128,7 +131,7 @@ impl Rows {
 /// Collects the parameters of one statement.
 #[derive(Default)]
 pub struct Binder {
-    arrays: RefCell<Vec<Arc<str>>>,
+    arrays: RefCell<Vec<Array>>,
     shows_size: bool,
 }
 
@@ -160,13 +163,13 @@ impl Binder {
     /// One column as an array, if it has any value.
     pub fn column(&self, rows: &Rows, name: &str) -> Option<String> {
         let values = &rows.columns[name];
-        Some(self.array(values.array.clone()?.0, carried_as(&values.sql_type)))
+        Some(self.array(values.array.clone()?, carried_as(&values.sql_type)))
     }
 
-    fn array(&self, text: Arc<str>, element: &str) -> String {
+    fn array(&self, array: Array, element: &str) -> String {
         let mut arrays = self.arrays.borrow_mut();
-        let at = arrays.iter().position(|known| *known == text).unwrap_or_else(|| {
-            arrays.push(text);
+        let at = arrays.iter().position(|known| *known == array).unwrap_or_else(|| {
+            arrays.push(array);
             arrays.len() - 1
         });
         let array = format!("${}::{element}[]", FIRST_PARAMETER + at);

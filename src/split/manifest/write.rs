@@ -119,7 +119,7 @@ pub fn put(conn: &mut PgConnection, seal: &Seal, owner: &str, id: Option<i64>, i
             .int(slot.last_level)
             .int(i64::from(slot.has_wipes))
             .int(i64::from(is_alone))
-            .bytes(seal.close(&binding(id, slot.chunk), &serde_json::to_vec(&body)?)?)
+            .bytes(seal.close(&binding(id, slot.chunk), &rmp_serde::to_vec_named(&body)?)?)
             .execute(conn)?;
             Ok(Some(id))
         }

@@ -4,10 +4,10 @@ use anyhow::Result;
 use diesel::PgConnection;
 use itertools::Itertools;
 
-use super::{Limit, Schedule, Slot, is_scheduled, tables, units};
+use super::{Limit, Schedule, Slot, tables, units};
 use crate::plan::Table;
 use crate::split::decide::Decision;
-use crate::split::decide::work::{SERIAL_BITS, unit};
+use crate::split::decide::work::SERIAL_BITS;
 use crate::split::statement::Statement;
 
 /// Returns the first position of each chunk but the first, and the chunks.
@@ -19,7 +19,7 @@ pub fn cut(
     first_wipe: i64,
 ) -> Result<(Vec<i64>, Vec<Slot>)> {
     let weigh = |table: &Table| {
-        let rows = schedule.positioned(&table.work(), &unit("ob_w"), &is_scheduled(decision, table));
+        let rows = schedule.rows(decision, table);
         format!("SELECT ob_position, {} AS ob_weight FROM ({rows}) ob_w", limit.weight())
     };
     let declare = format!(

@@ -9,7 +9,7 @@ mod layers;
 mod precedence;
 mod units;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use diesel::PgConnection;
@@ -19,7 +19,7 @@ use serde::Deserialize;
 use self::layers::layers;
 use super::Fate;
 use super::decide::Decision;
-use super::decide::work::{Kind, Phase, SERIAL_BITS, has_fate};
+use super::decide::work::{Kind, Phase, SERIAL_BITS, has_fate, unit};
 use crate::plan::Table;
 use crate::sql::{self, Condition};
 
@@ -40,8 +40,8 @@ pub struct Slot {
 #[derive(Default)]
 pub struct Schedule {
     levels: BTreeMap<Kind, i64>,
-    /// Whether `ob_places` has units whose position is not their kind's.
-    has_places: bool,
+    /// The kinds of which `ob_places` may have units, whose position is then not their kind's.
+    placed: BTreeSet<Kind>,
     /// The first position of each chunk but the first.
     cuts: Vec<i64>,
     pub slots: Vec<Slot>,
@@ -90,7 +90,7 @@ pub fn make(conn: &mut PgConnection, decision: &mut Decision, rows_per_chunk: u3
             schedule.levels.extend(cycle.iter().map(|kind| (Kind(*kind), level)));
             if edges.iter().any(|(first, then)| cycle.contains(first) && cycle.contains(then)) {
                 let placed = units::place(conn, decision, &precedences, &cycle, level + 1)?;
-                schedule.has_places = true;
+                schedule.placed.extend(cycle.iter().copied().map(Kind));
                 (next, first_wipe) = (next.max(placed.next_level), first_wipe.min(placed.first_wipe));
             }
         }
@@ -111,7 +111,7 @@ fn held_objects(decision: &Decision, table: &Table) -> u64 {
 }
 
 /// True for a work row `ob_w` that is in a chunk. A held object is, if its history is blocked: it must be unclaimed then.
-pub fn is_scheduled(decision: &Decision, table: &Table) -> Condition {
+fn is_scheduled(decision: &Decision, table: &Table) -> Condition {
     let heads_a_block = "ob_w.ob_fate = 'held' AND ob_w.ob_id IN (SELECT unit FROM pg_temp.ob_blocks)".to_owned();
     sql::any_of(
         [has_fate("ob_w", &Fate::APPLIED)]
@@ -121,19 +121,31 @@ pub fn is_scheduled(decision: &Decision, table: &Table) -> Condition {
 }
 
 impl Schedule {
-    /// Selects the rows of `source`, called `ob_w`, that meet `condition`, each with the `ob_position` of its `unit`.
-    pub fn positioned(&self, source: &str, unit: &str, condition: &Condition) -> String {
-        let levels = self.levels.iter().filter(|(_, level)| **level > 0);
+    /// Selects the table's work rows that are in a chunk, each with its `ob_position`.
+    pub fn rows(&self, decision: &Decision, table: &Table) -> String {
+        let tallies = decision.tallies(table, &Fate::APPLIED).chain(decision.tallies(table, &[Fate::Held]));
+        let kinds = tallies.map(|tally| tally.kind).collect();
+        self.positioned(&table.work(), &unit("ob_w"), &is_scheduled(decision, table), &kinds)
+    }
+
+    /// The same for a table of blocks.
+    pub fn blocks(&self, source: &str) -> String {
+        self.positioned(source, "ob_w.unit", &Condition::Always, &self.levels.keys().copied().collect())
+    }
+
+    /// Every row passes here twice, so it asks only about the `kinds` that the source has.
+    fn positioned(&self, source: &str, unit: &str, condition: &Condition, kinds: &BTreeSet<Kind>) -> String {
+        let levels = self.levels.iter().filter(|(kind, level)| kinds.contains(kind) && **level > 0);
         let levels = levels.map(|(kind, level)| format!("WHEN {} THEN {} ", kind.0, level << SERIAL_BITS)).join("");
         let level =
             if levels.is_empty() { "0".to_owned() } else { format!("CASE {unit} >> {SERIAL_BITS} {levels}ELSE 0 END") };
         let of_kind = format!("{level} + ({unit} & {})", (1_i64 << SERIAL_BITS) - 1);
-        match self.has_places {
-            true => format!(
+        match self.placed.is_disjoint(kinds) {
+            false => format!(
                 "SELECT ob_w.*, coalesce(ob_at.position, {of_kind}) AS ob_position FROM {source} ob_w \
                  LEFT JOIN pg_temp.ob_places ob_at ON ob_at.unit = {unit} WHERE {condition}"
             ),
-            false => format!("SELECT ob_w.*, {of_kind} AS ob_position FROM {source} ob_w WHERE {condition}"),
+            true => format!("SELECT ob_w.*, {of_kind} AS ob_position FROM {source} ob_w WHERE {condition}"),
         }
     }
 

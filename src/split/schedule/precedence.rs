@@ -45,14 +45,17 @@ fn along<'a>(reach: &Reach<'a>, link: &'a Link) -> Vec<Precedence<'a>> {
     let moves_together = is_weighed
         || plan.is_tied(link)
         || any_rule(&|rule| rule.tenant.contains(&link.id) || plan.is_broken_by_move(rule, link));
+    let is_its_part = parent.rules.iter().any(|part| part.of.contains(&link.id));
+    let has_delete_triggers = !child.relation.delete_triggers.is_empty();
     let candidates = [
         Some(before(&Fate::GOING)),
         plan.is_tied(link).then(|| before(&[Fate::Move])),
         // A trigger may change the parent, which must reach the vault as it was.
-        (!child.relation.delete_triggers.is_empty()).then(|| tie(&Fate::GOING, &[Fate::Block])),
-        is_weighed.then(|| tie(&Fate::GOING, &Fate::GOING)),
+        has_delete_triggers.then(|| tie(&Fate::GOING, &[Fate::Block])),
+        // Or it may delete a part, which only their own chunk can journal.
+        (is_weighed || has_delete_triggers && is_its_part).then(|| tie(&Fate::GOING, &Fate::GOING)),
         moves_together.then(|| tie(&[Fate::Move], &[Fate::Move])),
-        parent.rules.iter().any(|part| part.of.contains(&link.id)).then(|| tie(&[Fate::Anonymise], &[Fate::Anonymise])),
+        is_its_part.then(|| tie(&[Fate::Anonymise], &[Fate::Anonymise])),
     ];
     candidates.into_iter().flatten().collect()
 }

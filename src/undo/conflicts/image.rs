@@ -10,7 +10,7 @@ use itertools::Itertools;
 
 use super::Trial;
 use crate::catalog::{Column, Family};
-use crate::db::query;
+use crate::db::{self, query};
 use crate::journal::anchors;
 use crate::plan::{Plan, Table};
 use crate::sql;
@@ -55,7 +55,7 @@ impl<'a> Trial<'a> {
             let misfits = format!(
                 "ARRAY[{0}] && ARRAY(SELECT ob_v FROM (SELECT DISTINCT unnest(ARRAY[{0}]) FROM ob_l OFFSET 0) ob_d (ob_v) \
                  WHERE NOT offboard.fits(ob_v, {1}){length})",
-                fields.iter().map(|at| format!("fields[{at}]")).join(", "),
+                fields.iter().map(|at| lines.field(*at)).join(", "),
                 sql::literal(&column.declared_type),
             );
             let count = skip(conn, is_alone.then_some(&column.name), &misfits)?;
@@ -73,7 +73,7 @@ impl<'a> Trial<'a> {
         let found = image.revert(conn, &fitted, revert)?;
         if let Some(column) = revert.retyped_identity() {
             let why = format!("the row is not found, perhaps because `{}` has another type now", column.name);
-            self.note(table.name(), &why, lines.count(conn)?.saturating_sub(found));
+            self.note(table.name(), &why, lines.left(conn)?.saturating_sub(found));
         }
         Ok(())
     }
@@ -127,12 +127,12 @@ impl<'a> Image<'a> {
         let defaulted = self.table.relation.columns.iter().filter(|column| column.has_default && !is_given(column));
         self.unknown.extend(defaulted.map(|column| column.name.as_str()));
         let insert = format!(
-            "WITH ob_new AS (INSERT INTO {} ({}, ob_id, ob_lines, ob_block) SELECT {}, ob_line, ARRAY[ob_line], fields[{}]::bigint FROM {} \
+            "WITH ob_new AS (INSERT INTO {} ({}, ob_id, ob_lines, ob_block) SELECT {}, ob_line, ARRAY[ob_line], {}::bigint FROM {} \
              RETURNING ob_block) SELECT to_json(count(ob_block) > 0)::text AS json FROM ob_new",
             self.name(),
             values.iter().map(|(column, _)| sql::ident(&column.name)).format(", "),
             values.iter().map(|(_, value)| value).format(", "),
-            fitted.stored.shape.columns.len() + 1,
+            fitted.lines.field(fitted.stored.shape.columns.len() + 1),
             fitted.lines.select(1),
         );
         self.has_new_rows = true;
@@ -170,7 +170,16 @@ impl<'a> Image<'a> {
             revert.assignments(table),
             differs.format(", "),
         );
-        without_loops(conn, |conn| fitted.lines.query(update).execute(conn))
+        let key = revert.key().map(|column| sql::ident(&column.name)).join(", ");
+        if key.is_empty() {
+            // With no index, a nested loop on a low estimate would be quadratic.
+            return db::without_loops(conn, |conn| fitted.lines.query(update).execute(conn));
+        }
+        // And so would reading the whole image for each pack.
+        let index =
+            format!("CREATE INDEX IF NOT EXISTS ob_image{}_key ON {name} ({key}); ANALYZE {name} ({key})", table.id);
+        conn.batch_execute(&index)?;
+        fitted.lines.query(update).execute(conn)
     }
 
     /// Whether the undo can break a constraint on those columns.
@@ -219,11 +228,4 @@ impl<'a> Image<'a> {
         );
         Ok(())
     }
-}
-
-/// An image has no index, so a nested loop on a low estimate would be quadratic.
-fn without_loops<T>(conn: &mut PgConnection, work: impl FnOnce(&mut PgConnection) -> Result<T>) -> Result<T> {
-    conn.batch_execute("SET LOCAL enable_nestloop = off")?;
-    let outcome = work(conn)?;
-    Ok(conn.batch_execute("SET LOCAL enable_nestloop TO DEFAULT").map(|()| outcome)?)
 }

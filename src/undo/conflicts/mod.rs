@@ -51,12 +51,12 @@ struct Trial<'a> {
 /// The caller must roll back. With `is_resumed`, part of the journal has been undone already.
 pub fn find(conn: &mut PgConnection, undo: &Undo, taken: &Taken, is_resumed: bool) -> Result<Found> {
     let mut trial = Trial { undo, images: BTreeMap::new(), conflicts: BTreeMap::new() };
+    conn.batch_execute("SET LOCAL default_statistics_target = 5")?;
     for listed in journal::list(conn, undo.request, &Kind::OF_ROWS)? {
-        let pack = listed.read(conn, &undo.seal)?;
-        lines::of(&listed, &pack)?.iter().try_for_each(|lines| trial.replay(conn, lines))?;
+        lines::of(&listed, &listed.read(conn, &undo.seal)?)?.iter().try_for_each(|lines| trial.replay(conn, lines))?;
     }
     for image in trial.images.values() {
-        conn.batch_execute(&format!("SET LOCAL default_statistics_target = 5; ANALYZE {}", image.name()))?;
+        conn.batch_execute(&format!("ANALYZE {}", image.name()))?;
         image.require_rights(conn)?;
     }
     trial.list_blocks(conn, taken, is_resumed)?;

@@ -14,6 +14,7 @@ use crate::plan::{FileSource, Plan, Stored, graph, wipe};
 use crate::policy::Role;
 use crate::sql;
 use crate::vault::large_objects;
+use crate::vault::pack;
 
 /// A value for a column in all restored rows of a table, as text.
 pub type Values = BTreeMap<(TableId, String), String>;
@@ -42,9 +43,10 @@ impl<'a> Restore<'a> {
             let values =
                 values.iter().map(|(column, value)| format!("{value} AS {}", sql::ident(&column.name))).collect_vec();
             Ok(format!(
-                "CREATE TEMP TABLE {} ON COMMIT DROP AS WITH ob_rows AS (SELECT fields, block_id, block_id = ANY ($2) AS ob_is_given, row_number() OVER () AS ob_n FROM pg_temp.ob_vault \
+                "CREATE TEMP TABLE {} ON COMMIT DROP AS WITH ob_rows AS (SELECT {}block_id, block_id = ANY ($2) AS ob_is_given, row_number() OVER () AS ob_n FROM pg_temp.ob_vault \
                  WHERE block_id = ANY ($1) AND shape_id = {}) SELECT {}, block_id AS ob_block FROM ob_rows",
                 staging(stored),
+                (1..=stored.columns.len()).map(|at| format!("fields[{at}] AS {}, ", pack::field_name(at))).join(""),
                 stored.id,
                 values.join(", "),
             ))
@@ -93,14 +95,14 @@ impl<'a> Restore<'a> {
             (_, Some(at))
                 if let Some((link, changes_hands)) = self.tenant_links(table).find(names_tenant).zip(changes_hands) =>
             {
-                let field = format!("fields[{}]", at + 1);
+                let field = pack::field_name(at + 1);
                 let to =
                     table.given(&link.columns[0], &format!("{field}::{}", column.base_type), &sql::literal(self.to));
                 Some(format!(
                     "CASE WHEN {field} IS NOT NULL AND ({changes_hands} OR ob_is_given) THEN ({to})::text ELSE {field} END"
                 ))
             }
-            (_, Some(at)) if !stored.shape.columns[at].secret => Some(format!("fields[{}]", at + 1)),
+            (_, Some(at)) if !stored.shape.columns[at].secret => Some(pack::field_name(at + 1)),
             (_, Some(_)) if column.required && !column.has_default => Some(wipe::blank(table, column).map_err(drop)?),
             (_, None) if self.backfills.contains_key(&key) => Some(sql::literal(&self.backfills[&key])),
             (_, None) if column.required && !column.has_default => return Err(()),

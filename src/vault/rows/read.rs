@@ -12,7 +12,7 @@ use super::{binding, headings};
 use crate::db::query;
 use crate::seal::Seal;
 use crate::vault::cover::{self, Cover};
-use crate::vault::pack::{self, Pack, Rows};
+use crate::vault::pack::{Pack, Rows};
 
 const PAGE_BYTES: usize = 4 << 20;
 const REMEDY: &str = "restore it from a backup";
@@ -90,12 +90,11 @@ pub fn stage(conn: &mut PgConnection, seal: &Seal, which: Which) -> Result<()> {
         "DROP TABLE IF EXISTS pg_temp.ob_vault;
          CREATE TEMP TABLE ob_vault (block_id bigint, shape_id integer, fields text[]) ON COMMIT DROP",
     )?;
-    let insert = format!(
-        "INSERT INTO pg_temp.ob_vault SELECT block, shape, fields FROM unnest($1, $2, $3) part (block, shape, rows), LATERAL ({}) one",
-        pack::select_fields("rows")
-    );
+    let insert = "INSERT INTO pg_temp.ob_vault SELECT block, shape, ARRAY(SELECT json_array_elements_text(line::json)) \
+                  FROM unnest($1, $2, $3) part (block, shape, rows), \
+                  string_to_table(convert_from(rows, pg_client_encoding()), E'\\n') line WHERE line <> ''";
     let store = |conn: &mut PgConnection, Batch { blocks, shapes, rows, .. }| {
-        query(&insert).ints(&blocks).ints(&shapes).byte_lists(rows).execute(conn).map(drop)
+        query(insert).ints(&blocks).ints(&shapes).byte_lists(rows).execute(conn).map(drop)
     };
     let mut batch = Batch::default();
     each(conn, seal, which, |conn, block, shape, rows| {

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::HOLD;
+use crate::shapes::shape::{ACME, rule, with_orgs};
 use crate::support::clinic::NORTH;
 use crate::support::{Proxy, Tenant, World, private_cluster, wait_until};
 
@@ -235,4 +236,33 @@ fn a_neighbours_row_that_takes_the_place_of_one_that_goes_stays() {
     drop(stop);
     proxy.finish(cleanup).ok();
     assert_eq!(w.ids("services"), [1, 3, 5]);
+}
+
+#[test]
+fn a_late_reference_that_a_foreign_key_refuses_spares_its_row_and_no_other() {
+    let sweeping = "CREATE FUNCTION sweep() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN DELETE FROM pins WHERE doc_id = OLD.id; RETURN OLD; END';
+                    CREATE TRIGGER sweeps BEFORE DELETE ON docs FOR EACH ROW EXECUTE FUNCTION sweep()";
+    for (key, trigger, size) in
+        [("", "", 1000), ("ON DELETE RESTRICT", "", 2), ("DEFERRABLE INITIALLY DEFERRED", "", 2), ("", sweeping, 1000)]
+    {
+        let schema = format!(
+            "CREATE TABLE docs (id int PRIMARY KEY, org_id int);
+             CREATE TABLE pages (id int PRIMARY KEY, doc_id int REFERENCES docs);
+             CREATE TABLE pins (id int PRIMARY KEY, org_id int, doc_id int REFERENCES docs {key});
+             INSERT INTO docs VALUES (1, 1), (2, 1), (3, 2);
+             INSERT INTO pages VALUES (1, 1), (2, 2), (3, 3); {trigger}"
+        );
+        let confirmed = if trigger.is_empty() { "" } else { "triggers = ['sweeps']" };
+        let policy = [
+            rule("docs", "owned", confirmed),
+            rule("pages", "follows", "parent = 'doc_id'"),
+            rule("pins", "owned", "holds = ['doc_id']"),
+        ];
+        let w = with_orgs(&schema, &policy.concat()).in_chunks_of(size);
+        let mut watch = w.watch(ACME);
+        let stop = watch.decided();
+        watch.finish_after(stop, "INSERT INTO pins VALUES (1, 2, 1)");
+        assert_eq!(w.state(1), "done", "{key} {}", w.error(1));
+        assert_eq!([w.ids("docs"), w.ids("pages"), w.ids("pins")], [vec![1, 3], vec![1, 3], vec![1]], "{key}");
+    }
 }

@@ -87,13 +87,17 @@ fn bytes_that_are_not_text_survive_in_a_database_without_an_encoding() {
           INSERT INTO bills VALUES (1, 1, convert_from('\x5065f161', 'SQL_ASCII'))",
     );
     w.set_policy(&(policy.to_owned() + &*rule("bills", "object", "retain = '5y'")));
-    w.configure(&format!("database.url = '{url}'"));
+    w.configure(&format!("database.url = '{url}'\nworker.undo = '7 days'"));
     for step in
         [&["migrate"][..], &["request", "--id", "1", "--name", "one", "--display-name", "one"], &["run", "--once"]]
     {
         w.run(step).ok();
     }
     on_bill(&w, &["show"]).ok().says("Peña");
+    w.run(&["undo", "1", "--reason", "a mistake"]).ok();
+    assert_eq!(ascii.value("SELECT encode(convert_to(payer, 'SQL_ASCII'), 'hex') FROM bills"), "5065f161");
+    w.run(&["request", "--id", "1", "--name", "one", "--display-name", "one"]).ok();
+    w.run_once();
     on_bill(&w, &["restore", "--to", "2"]).ok();
     assert_eq!(ascii.value("SELECT encode(convert_to(payer, 'SQL_ASCII'), 'hex') FROM bills"), "5065f161");
 }

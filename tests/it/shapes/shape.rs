@@ -18,7 +18,8 @@ pub fn with_orgs(schema: &str, policy: &str) -> World {
     World::new(&format!("{ORGS}{schema}"), &format!("[tenant]\n{TENANT}\n{policy}"))
 }
 
-/// Two copies of a database, one split whole and one a row at a time, which must stay alike. Derefs to the first.
+/// Two copies of a database, one split whole and one a row at a time with a journal, which must stay alike.
+/// Derefs to the first.
 pub struct Shape([World; 2]);
 
 impl Shape {
@@ -57,7 +58,7 @@ impl Shape {
     /// As `leave`, where the next cleanup does have work.
     #[track_caller]
     pub fn split(&self, tenant: Tenant) -> Value {
-        let [whole, chunked] = [split_as_planned(&self.0[0], tenant), split_as_planned(&self.0[1], tenant)];
+        let [whole, chunked] = [split_as_planned(&self.0[0], tenant), split_with_a_journal(&self.0[1], tenant)];
         assert_eq!(chunked["swept"], whole["swept"]);
         assert_eq!(chunked["tables"], whole["tables"]);
         self.assert_alike();
@@ -145,6 +146,16 @@ pub fn split_as_planned(world: &World, tenant: Tenant) -> Value {
     let planned = shared(world.run_json(&["plan", tenant.0]));
     let receipt = world.receipt(world.split(tenant));
     assert_eq!(shared(receipt.clone()), planned, "the receipt differs from the plan");
+    receipt
+}
+
+/// The same under the product's own window, which is then closed.
+#[track_caller]
+fn split_with_a_journal(world: &World, tenant: Tenant) -> Value {
+    world.configure("worker.undo = '7 days'");
+    let receipt = split_as_planned(world, tenant);
+    world.run(&["finalise", &world.value("SELECT request_id FROM offboard.undo_windows")]).ok();
+    world.configure("worker.undo = '0s'");
     receipt
 }
 

@@ -5,7 +5,9 @@ mod crashes;
 mod detaching;
 mod round_trips;
 mod shapes;
+mod side_by_side;
 mod suspension;
+mod triggers;
 mod warnings;
 mod window;
 

@@ -6,7 +6,7 @@ use crate::support::{Tenant, World};
 const ACME: Tenant = Tenant("1", "acme", "acme");
 
 /// Organisation 0 is the system tenant.
-fn orgs(schema: &str, rules: &str) -> World {
+pub(super) fn orgs(schema: &str, rules: &str) -> World {
     let orgs = "CREATE TABLE orgs (id int PRIMARY KEY, name text NOT NULL UNIQUE); \
                 INSERT INTO orgs VALUES (0, 'system'), (1, 'acme'), (2, 'other');";
     let tenant = "tenant = { table = 'orgs', column = 'org_id', name = 'name', display_name = 'name', system = '0' }";
@@ -15,7 +15,7 @@ fn orgs(schema: &str, rules: &str) -> World {
 
 /// In one chunk, and in the smallest.
 #[track_caller]
-fn round_trips(w: &World) {
+pub(super) fn round_trips(w: &World) {
     let objects = "SELECT oid::text, md5(lo_get(oid)), lomacl::text FROM pg_largeobject_metadata ORDER BY 1";
     let before = (restorable(w), w.rows(objects));
     for rows in [20_000, 1] {
@@ -364,4 +364,28 @@ fn moved_rows_whose_tenant_column_has_been_replaced_are_listed() {
     undo(&w, 1).exits(1).says("`org_id`, by which its rows are known, is gone");
     undo_skipping(&w, 1);
     assert_eq!(w.rows("SELECT * FROM people ORDER BY id"), ["1|0", "2|2"]);
+}
+
+#[test]
+fn every_ascii_character_and_keys_of_any_type_come_back() {
+    let types = [
+        ("uuid", "md5(n::text)::uuid"),
+        ("smallint", "n"),
+        ("numeric", "n / 4.0"),
+        ("char(6)", "n"),
+        ("inet", "'10.0.0.0'::inet + n"),
+        ("bytea", "int4send(n)"),
+        ("timestamptz", "to_timestamp(n + 0.000001)"),
+        ("text", "chr(n) || '{\",} '"),
+        ("int[]", "ARRAY[n, 0]"),
+    ];
+    let table = |(at, (sql_type, key)): (usize, &(&str, &str))| {
+        format!(
+            "CREATE TABLE t{at} (id {sql_type} PRIMARY KEY, org_id int, body text);
+             INSERT INTO t{at} SELECT {key}, n, (SELECT string_agg(chr(c), 'é') FROM generate_series(1, 127) c) FROM generate_series(1, 2) n;"
+        )
+    };
+    let names = (0..types.len()).map(|at| format!("'t{at}'")).collect::<Vec<_>>().join(", ");
+    let schema: String = types.iter().enumerate().map(table).collect();
+    round_trips(&orgs(&schema, &format!("{{ table = [{names}], role = 'owned' }}")));
 }
