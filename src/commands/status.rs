@@ -131,8 +131,7 @@ fn cleanup(cleanups: &Cleanups) -> String {
 }
 
 fn undoable(windows: &[Window]) -> Vec<String> {
-    let line =
-        |window: &Window| format!("request {}: a sealed copy is kept {}", window.request_id, window.end_in_words());
+    let line = |window: &Window| format!("request {}: a copy is kept {}", window.request_id, window.end_in_words());
     windows.iter().take(STUCK_SHOWN).map(line).chain(more(windows.len() as u64, STUCK_SHOWN, "requests")).collect()
 }
 

@@ -91,8 +91,9 @@ pub fn copy(session: &Session, mut attempt: Attempt<Copy>, mut files: Vec<VaultF
     wanted.retain(|file| key::check_foreign(&file.key).map_err(|fault| attempt.fail(file.clone(), fault)).is_ok());
     let names = keys(&wanted);
     let claims = names.iter().zip(session.claims(&address.target, &names, Queued::Nothing)?);
-    let visible: HashSet<&String> =
-        claims.filter(|(_, claim)| *claim == Some(Claim::Row)).map(|(key, _)| key).collect();
+    let neighbours = session.neighbours(&address.target, &names)?;
+    let used = claims.filter(|(key, claim)| *claim == Some(Claim::Row) || neighbours.have(key, &address.tenant_id));
+    let visible: HashSet<&String> = used.map(|(key, _)| key).collect();
 
     let size = slice(from, to);
     let transfer = |file: &VaultFile| Transfer {

@@ -14,9 +14,10 @@ use super::copy::{Copy, copy_at, copy_key};
 use super::mentions::{self, Mentioned};
 use super::prefixes::List;
 use super::record::{self, id_of, key_hashes};
-use super::set_aside::set_aside;
+use super::set_aside::{Sorted, set_aside};
 use super::{BlockedFile, Session, containers};
 use crate::app::App;
+use crate::audit::{self, Entry};
 use crate::db::{Conflict, query};
 use crate::outbox::{self, Address, Attempt, Gate, PARTS_PER_ITEM, Setback, Task, Waits};
 use crate::seal::Seal;
@@ -32,6 +33,8 @@ const LOCKED: &str = "object lock keeps a version of the file; it is deleted whe
 pub enum Delete {
     /// Deleted rows' files. A first attempt notes which are `missing`, before deleting makes that impossible to tell.
     Rows { missing: Option<Vec<String>> },
+    /// Deleted rows' files that a blocked row names too. They are left to its block, and only set aside for an undo.
+    Blocked,
     /// Blocked rows' files that have their copies.
     Originals,
     /// What a block that has ended left at its old keys. There is no copy of it.
@@ -68,16 +71,26 @@ pub fn delete(session: &Session, mut attempt: Attempt<Delete>, mut keys: Vec<Str
     let store = session.store(&address.target)?;
     // Those in one folder or bucket then come together.
     keys.sort_unstable();
-    let doomed = match task {
+    let sorted = match task {
         Delete::Rows { missing: None } => return note_missing(session, attempt, store, keys),
         Delete::Own { .. } => {
             // One of those may be writing a copy: for the journal, or again to part it from its original.
-            outbox::wait_for(session.app, "data ->> 'of' IN ('originals', 'rows', 'strays')", Some(attempt.lease))?;
-            session.app.db.blocking(|conn| off_the_record(conn, &store.name, keys))?
+            outbox::wait_for(
+                session.app,
+                "data ->> 'of' IN ('originals', 'rows', 'blocked', 'strays')",
+                Some(attempt.lease),
+            )?;
+            let doomed = session.app.db.blocking(|conn| off_the_record(conn, &store.name, keys))?;
+            Sorted { doomed, ..Sorted::default() }
+        }
+        Delete::Blocked => {
+            keys.retain(|key| key::check_foreign(key).is_ok());
+            Sorted { shared: keys, ..Sorted::default() }
         }
         _ => unclaimed(session, &mut attempt, store, keys)?,
     };
-    let (doomed, mut locked) = set_aside(session, &mut attempt, store, doomed)?;
+    let Sorted { doomed, shared, later: mut locked } = set_aside(session, &mut attempt, store, sorted)?;
+    attempt.tally.count("kept", if task == Delete::Blocked { 0 } else { shared.len() });
     let is_held = session.app.db.blocking(|conn| departed::is_held(conn, &address.tenant_id))?;
     ensure!(!is_held || task == Delete::Originals, Conflict("the tenant has just come under a legal hold".into()));
 
@@ -88,6 +101,7 @@ pub fn delete(session: &Session, mut attempt: Attempt<Delete>, mut keys: Vec<Str
     let (mut names, tomorrow) = (Vec::new(), Utc::now() + TimeDelta::days(1));
     let (mut spared, remove) = (Vec::new(), if task == Delete::Originals { Store::withdraw } else { Store::delete });
     let outcomes = session.in_slices(&mut attempt, &[store], &doomed, slice(store), |keys| remove(store, keys))?;
+    let has_ended_copies = outcomes.iter().any(|(key, was)| key::is_under(key, key::UNDO) && *was != Deleted::Locked);
     for (key, outcome) in outcomes {
         let kept_by = match outcome {
             Deleted::Locked if address.request_id.is_none() => {
@@ -116,9 +130,16 @@ pub fn delete(session: &Session, mut attempt: Attempt<Delete>, mut keys: Vec<Str
         attempt.tally.set("store_keeps_copies", json!({ &store.name: kept_by }));
         names.push("retained");
     }
+    let deleted = names.iter().filter(|name| Some(**name) == counted_as).count();
     names.into_iter().dedup_with_count().for_each(|(files, name)| attempt.tally.count(name, files));
     attempt.finish(|conn, _| {
         keep_archived(conn, seal, &store.name, &spared)?;
+        // No receipt has these, and the certificate must.
+        if address.request_id.is_none() && (deleted > 0 || has_ended_copies) {
+            let (subject, detail) = (&format!("tenant {}", address.tenant_id), Some(json!({ "files": deleted })));
+            let action = if has_ended_copies { "files.copies_deleted" } else { "files.deleted" };
+            audit::record(conn, Entry { actor: audit::OFFBOARD, action, subject, reason: None, detail })?;
+        }
         // A lock can last for years, so the request does not wait for it. Its receipt says so.
         Address { request_id: None, ..address.clone() }.queue(conn, seal, &task, &locked)
     })
@@ -165,13 +186,8 @@ fn note_missing(session: &Session, mut attempt: Attempt<Delete>, store: &Store, 
     attempt.finish(|conn, _| address.queue(conn, seal, &Delete::Rows { missing }, &next))
 }
 
-/// The keys that nothing stands in the way of. The others are kept, or fail.
-fn unclaimed(
-    session: &Session,
-    attempt: &mut Attempt<Delete>,
-    store: &Store,
-    keys: Vec<String>,
-) -> Result<Vec<String>> {
+/// Dooms the keys that nothing stands in the way of. The others are kept, or fail.
+fn unclaimed(session: &Session, attempt: &mut Attempt<Delete>, store: &Store, keys: Vec<String>) -> Result<Sorted> {
     let (address, task) = (attempt.address, attempt.task.clone());
     let is_live = || session.is_departed(&address.tenant_id).map(|has_left| !has_left && task != Delete::Originals);
     // A sweep has made its own search, and nothing in a live tenant's containers is deleted.
@@ -180,31 +196,36 @@ fn unclaimed(
     // Asked again, since that search can take long.
     let live = if is_live()? { session.containers_of(&address.tenant_id)? } else { Vec::new() };
     let claims = session.claims(&store.name, &keys, Queued::Copies)?;
+    let neighbours = session.neighbours(&store.name, &keys)?;
 
-    let (mut free, mut shared, is_counted) = (Vec::new(), Vec::new(), matches!(task, Delete::Rows { .. }));
+    let (mut sorted, mut in_use, is_counted) = (Sorted::default(), Vec::new(), matches!(task, Delete::Rows { .. }));
     for (key, claim) in keys.into_iter().zip(claims) {
-        if claim.is_some() || store.is_marker(&key) || containers::holds(&live, &store.name, &key) {
-            attempt.tally.count("kept", usize::from(is_counted));
-            shared.extend((claim == Some(Claim::Row)).then_some(key));
+        let is_used = claim == Some(Claim::Row) || neighbours.have(&key, &address.tenant_id);
+        if is_used || claim.is_some() || store.is_marker(&key) || containers::holds(&live, &store.name, &key) {
+            match is_counted {
+                true if key::check_foreign(&key).is_ok() => sorted.shared.push(key),
+                true => attempt.tally.count("kept", 1),
+                false => in_use.extend(is_used.then_some(key)),
+            }
         } else if let Some(place) = mentioned.get(&key) {
-            shared.push(key.clone());
+            in_use.push(key.clone());
             attempt.fail(key, format!("{place} may refer to the file, so it was not deleted; {}", mentions::REMEDY));
         } else {
             match key::check_foreign(&key) {
                 Err(fault) if is_counted => attempt.fail(key, fault),
                 // The copy has reported it. A stray was listed by the store itself, which can so name it.
                 Err(_) if task != Delete::Strays => {}
-                _ => free.push(key),
+                _ => sorted.doomed.push(key),
             }
         }
     }
-    if task == Delete::Originals && !shared.is_empty() {
-        part_from_copies(session, store, &shared)?;
+    if task == Delete::Originals && !in_use.is_empty() {
+        part_from_copies(session, store, &in_use)?;
     }
-    Ok(free)
+    Ok(sorted)
 }
 
-/// Records that these originals stay for another row, whose writes must not reach a copy that is a hard link.
+/// Records that these originals stay for another row or tenant, whose writes must not reach a copy that is a hard link.
 fn part_from_copies(session: &Session, store: &Store, keys: &[String]) -> Result<()> {
     let seal = session.app.seal()?;
     let update = "UPDATE offboard.blocked_files SET shared = true WHERE store = $1 AND key_hash = ANY ($2) AND NOT uncopied RETURNING *";

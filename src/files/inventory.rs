@@ -10,7 +10,7 @@ use itertools::Itertools;
 
 use crate::app::App;
 use crate::db::query;
-use crate::journal::files::{Files, Label};
+use crate::journal::files::{Files, Label, State};
 use crate::journal::{self, Journal, Kind};
 use crate::seal::Seal;
 use crate::stores::{Store, key};
@@ -22,7 +22,7 @@ const HEIRS: &str = "offboard.decommission_requests \
 /// Call it before the files are copied.
 pub(super) fn write(seal: &Seal, vault: &Store, files: &Files, label: &Label) -> Result<()> {
     let Some(name) = files.inventory(seal, label) else { return Ok(()) };
-    let sealed = seal.close(&name, &serde_json::to_vec(&(&files.store, &files.keys))?)?;
+    let sealed = seal.close(&name, &serde_json::to_vec(&(&files.store, files.keys().collect_vec()))?)?;
     Ok(vault.put(&name, BASE64_STANDARD.encode(sealed).as_bytes()).map_err(|fault| vault.unusable(fault))?)
 }
 
@@ -30,8 +30,12 @@ pub(super) fn write(seal: &Seal, vault: &Store, files: &Files, label: &Label) ->
 fn read(seal: &Seal, vault: &Store, name: &str) -> Result<Option<Files>> {
     let Some(text) = vault.get(name)? else { return Ok(None) };
     let sealed = BASE64_STANDARD.decode(text)?;
-    let (store, keys) = serde_json::from_slice(&seal.open(name, &sealed)?)?;
-    Ok(Some(Files { store, vault: vault.name.clone(), keys, is_copied: true }))
+    let (store, keys): (String, Vec<String>) = serde_json::from_slice(&seal.open(name, &sealed)?)?;
+    let label = Label::of_inventory(name).context("it is not named as an inventory is")?;
+    let sizes = vault.sizes(&keys.iter().map(|key| label.copy_key(seal, &store, key)).collect_vec());
+    let states = sizes.into_iter().map_ok(|size| size.map_or(State::Unconfirmed, |_| State::Deleted));
+    let lines = keys.into_iter().zip(states).map(|(key, state)| state.map(|state| (key, state))).try_collect()?;
+    Ok(Some(Files { store, vault: vault.name.clone(), lines, is_copied: true }))
 }
 
 /// The stores that take deleted files' copies.
@@ -56,7 +60,7 @@ pub async fn recover(app: &App) -> Result<()> {
                 return Ok(());
             }
             let journal = Journal::open(conn, &seal, Some(request))?;
-            files.add(conn, &journal, request)
+            files.add(conn, &journal, request).map(drop)
         };
         app.exclusively(add).await?;
     }

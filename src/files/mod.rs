@@ -21,6 +21,7 @@ pub mod copy;
 pub mod delete;
 pub mod inventory;
 mod mentions;
+mod neighbours;
 mod nightly;
 mod origins;
 pub mod prefixes;

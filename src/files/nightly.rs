@@ -39,7 +39,7 @@ pub fn nightly(app: &App, plan: Arc<Plan>) -> Result<()> {
 }
 
 /// Outside the containers, where no sweep looks: queues a copy of each blocked row's file that has turned up, and the
-/// deletion of each original that has lost its last row.
+/// deletion of each original that has lost its last row. A neighbour's container waits for that tenant to leave.
 fn recover(session: &Session, name: &str) -> Result<()> {
     let (db, plan, seal) = (&session.app.db, session.plan()?, &*session.app.seal()?);
     let each = |watched: Spool<(String, String)>, visit: &dyn Fn(Vec<String>) -> Result<()>| {
@@ -48,9 +48,11 @@ fn recover(session: &Session, name: &str) -> Result<()> {
             let tenants = watched.iter().map(|(tenant, _)| tenant.clone()).unique().collect_vec();
             let mut places = session.look(|conn, _| containers::of_each(conn, plan, &tenants))?;
             places.values_mut().for_each(|places| places.retain(Place::is_usable));
+            let neighbours = session.neighbours(name, &watched.iter().map(|(_, key)| key.clone()).collect_vec())?;
             // The slash makes a prefix that is the container itself count as inside it.
             let outside = watched.into_iter().filter(|(tenant, key)| {
-                !places.get(tenant).is_some_and(|own| containers::holds(own, name, &format!("{key}/")))
+                let is_own = places.get(tenant).is_some_and(|own| containers::holds(own, name, &format!("{key}/")));
+                !is_own && !neighbours.have(key, tenant)
             });
             let keys = outside.map(|(_, key)| key).unique().collect_vec();
             if keys.is_empty() { Ok(()) } else { visit(keys) }

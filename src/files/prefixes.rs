@@ -80,6 +80,7 @@ pub fn list(session: &Session, mut attempt: Attempt<List>, mut prefixes: Vec<Pre
         session.in_slices(&mut attempt, &[store], &prefixes, 1, |one| vec![list_one(&one[0]).map_err(Into::into)])?;
     let listed: HashSet<Prefix> = listed.into_iter().map(|(prefix, _)| prefix).collect();
     let own = session.containers_in(&address.tenant_id, &store.name)?;
+    let neighbours = session.neighbours(&store.name, &folders)?;
     attempt.finish(|conn, _| {
         found.in_batches(|files| {
             // A listing that failed half way is made again from the start.
@@ -98,8 +99,8 @@ pub fn list(session: &Session, mut attempt: Attempt<List>, mut prefixes: Vec<Pre
         if matches!(task, List::Block { .. }) && !too_wide.is_empty() {
             narrow(conn, seal, address, &too_wide, &own)?;
         }
-        let folders = listed.iter().map(|prefix| prefix.folder().to_owned()).collect_vec();
-        address.queue(conn, seal, &Tidy::Prefixes, &folders)
+        let folders = listed.iter().map(Prefix::folder).filter(|folder| !neighbours.have(folder, &address.tenant_id));
+        address.queue(conn, seal, &Tidy::Prefixes, &folders.map(str::to_owned).collect_vec())
     })
 }
 

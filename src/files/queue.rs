@@ -11,8 +11,9 @@ use super::blocked_prefixes::{self, BlockedPrefix};
 use super::copy::{self, Copy};
 use super::delete::Delete;
 use super::prefixes::{List, Prefix};
-use super::{archives, claims};
+use super::{archives, claims, neighbours};
 use crate::db::query;
+use crate::journal::Journal;
 use crate::outbox::{self, Address, Attempt, Gate, PARTS_PER_ITEM, Stored, Tally, Task, Waits};
 use crate::plan::{Plan, Table};
 use crate::policy::When;
@@ -108,7 +109,7 @@ fn block_prefixes(
     address.queue(conn, seal, &List::Block { vault }, &parts)
 }
 
-/// Queues each file that only deleted rows name, once. A blocked row's is left to its copy.
+/// Queues each file that deleted rows name, once. A blocked row's is left to its copy.
 pub fn gather(attempt: Attempt<Gather>) -> Result<bool> {
     let (id, seal, request) = (attempt.id, attempt.seal, attempt.address.request_id);
     attempt.finish(|conn, tally| {
@@ -135,11 +136,21 @@ pub fn gather(attempt: Attempt<Gather>) -> Result<bool> {
         let parts = |part: &str, condition: &str| {
             query(format!(
                 "SELECT json_build_array(tenant_id, store, {part}) FROM pg_temp.ob_gathered
-                 WHERE key <> '' AND NOT is_blocked AND {condition}"
+                 WHERE key <> '' AND {condition}"
             ))
         };
-        outbox::queue_selected(conn, seal, &Delete::Rows { missing: None }, request, parts("key", "NOT is_prefix"))?;
-        let prefixes = parts("json_build_object('key', key)", "is_prefix");
+        let deleted = parts("key", "NOT is_prefix AND NOT is_blocked");
+        outbox::queue_selected(conn, seal, &Delete::Rows { missing: None }, request, deleted)?;
+        if !Journal::open(conn, seal, request)?.is_empty() {
+            outbox::queue_selected(
+                conn,
+                seal,
+                &Delete::Blocked,
+                request,
+                parts("key", "NOT is_prefix AND is_blocked"),
+            )?;
+        }
+        let prefixes = parts("json_build_object('key', key)", "is_prefix AND NOT is_blocked");
         outbox::queue_selected(conn, seal, &List::Delete, request, prefixes)?;
         tally.0.extend(unlisted(conn, "ob_gathered")?);
         Ok(())
@@ -152,7 +163,11 @@ pub fn forecast(conn: &mut PgConnection, plan: &Plan, goes: &dyn Fn(&Table) -> C
     if plan.file_sources().is_empty() {
         return Ok(Map::new().into());
     }
-    let staying = claims::named_by_rows(plan, None, goes, |_, _| Condition::Always);
+    let theirs = neighbours::containers(plan).map(|all| {
+        format!("SELECT store, prefix, true FROM {all} WHERE NOT has_left AND key NOT IN (SELECT DISTINCT tenant FROM pg_temp.ob_files)")
+    });
+    let named = claims::named_by_rows(plan, None, goes, |_, _| Condition::Always);
+    let staying = [named].into_iter().chain(theirs).join("\nUNION ALL ");
     let counts = query(format!(include_str!("forecast.sql"), staying = staying)).rows::<Map<String, Value>>(conn)?;
     Ok(counts.into_iter().flatten().chain(unlisted(conn, "ob_files")?).collect())
 }

@@ -20,6 +20,9 @@ use crate::tenants::departed;
 
 const REWRITTEN: &str = "written to a blocked file's old key after that went to the vault";
 const DISMISSED: &str = "left when an operator dismissed its move to the vault";
+const UNDELETED: &str = "left when an operator dismissed their deletion, unless removed since";
+const UNLISTED: &str = "folders left when an operator dismissed their deletion, unless removed since";
+const NEIGHBOURS: &str = "in another tenant's container, until that tenant leaves";
 
 #[derive(Debug, Serialize)]
 pub struct Remains {
@@ -43,6 +46,7 @@ pub fn remaining(session: &Session, tenant: &str) -> Result<Vec<Remains>> {
     search.vault()?;
     search.prefixes()?;
     search.outbox()?;
+    search.dismissed()?;
     let found = search.found.into_iter().filter(|(_, count)| *count > 0);
     Ok(found.map(|((store, reason), count)| Remains { store, count, reason }).collect())
 }
@@ -117,9 +121,11 @@ impl Search<'_> {
                 let why = if is_dismissed { DISMISSED } else { REWRITTEN };
                 let valid = keys.into_iter().filter(|key| key::check_foreign(key).is_ok());
                 let present = self.existing(&store, self.elsewhere(&store, valid)?)?;
-                for claim in self.session.claims(&store, &present, Queued::AllWork)? {
+                let neighbours = self.session.neighbours(&store, &present)?;
+                for (key, claim) in present.iter().zip(self.session.claims(&store, &present, Queued::AllWork)?) {
+                    let theirs = neighbours.have(key, self.tenant).then_some(NEIGHBOURS);
                     // The next cleanup sees to one that is watched.
-                    self.add(&store, self.reason(claim).or((!is_watched).then_some(why)), 1);
+                    self.add(&store, self.reason(claim).or(theirs).or((!is_watched).then_some(why)), 1);
                 }
             }
             Ok(())
@@ -133,6 +139,8 @@ impl Search<'_> {
             self.session.app.db.blocking(|conn| blocked_prefixes::all(conn, &seal, query(select).text(self.tenant)))?;
         let groups = all.into_iter().map(|one| ((one.store, one.dismissed), one.prefix)).into_group_map();
         for ((store, is_dismissed), prefixes) in groups {
+            let (neighbours, mut prefixes) = (self.session.neighbours(&store, &prefixes)?, prefixes);
+            prefixes.retain(|prefix| !neighbours.have(prefix, self.tenant));
             let late = self.session.late_files(&store, self.elsewhere(&store, prefixes)?);
             let late = late.with_context(|| format!("cannot look through store `{store}`"))?;
             self.add(&store, is_dismissed.then_some(DISMISSED), late.len as usize);
@@ -159,6 +167,14 @@ impl Search<'_> {
             }
             Ok(())
         })
+    }
+
+    /// Their keys went with their items, so these alone cannot be looked for.
+    fn dismissed(&mut self) -> Result<()> {
+        for (store, is_listing, count) in self.select::<(String, bool, usize)>(include_str!("undeleted.sql"))? {
+            self.add(&store, Some(if is_listing { UNLISTED } else { UNDELETED }), count);
+        }
+        Ok(())
     }
 
     fn existing(&self, store: &str, keys: Vec<String>) -> Result<Vec<String>> {

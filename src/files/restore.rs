@@ -26,6 +26,9 @@ pub struct Restore {
     vault: String,
     /// Otherwise it is no fault if the vault has no copy: the original never left.
     is_copied: bool,
+    /// The original stayed for another row or tenant, so whatever has been written to it since is kept.
+    #[serde(default)]
+    is_shared: bool,
 }
 
 impl Task for Restore {
@@ -51,7 +54,8 @@ pub fn check(stores: &Stores, files: Vec<BlockedFile>) -> Result<HashSet<String>
                 continue;
             }
             file.require_unaltered(vault)?;
-            is_back(store, &file.key, vault, &copy).with_context(|| format!("in store `{}`", file.store))?;
+            let place = places(vault, store, &[lending(&file)]).remove(0);
+            place.and_then(|place| place.settle(file.shared)).with_context(|| format!("in store `{}`", file.store))?;
         } else if file.archived || store.fetch(&file.key)?.is_ok() {
             turned_up.insert(file.key);
         }
@@ -64,9 +68,10 @@ pub fn queue(conn: &mut PgConnection, seal: &Seal, blocks: &[i64], tenant: &str)
     let files = blocked_files(conn, seal, blocks)?;
     query("DELETE FROM offboard.blocked_files WHERE block_id = ANY ($1)").ints(blocks).execute(conn)?;
     let valid = files.iter().filter(|file| key::check_foreign(&file.key).is_ok());
-    let valid = valid.map(|file| ((&file.store, file.vault.clone(), file.is_copied()), VaultFile::from(file.clone())));
-    for ((store, vault, is_copied), parts) in valid.into_group_map() {
-        Address::new(None, tenant, store).queue(conn, seal, &Restore { vault, is_copied }, &parts)?;
+    let alike = valid.into_group_map_by(|file| (file.store.clone(), file.vault.clone(), file.is_copied(), file.shared));
+    for ((store, vault, is_copied, is_shared), files) in alike {
+        let parts = files.into_iter().cloned().map(VaultFile::from).collect_vec();
+        Address::new(None, tenant, &store).queue(conn, seal, &Restore { vault, is_copied, is_shared }, &parts)?;
     }
     Ok(files.iter().filter(|file| !file.uncopied).count())
 }
@@ -83,8 +88,25 @@ pub fn are_back(app: &App, blocks: &[i64]) -> Result<bool> {
     Ok(are_back)
 }
 
+/// Those of `keys` that are free, and that a block's file is on its way back to.
+pub fn awaited(app: &App, store: &Store, keys: Vec<String>) -> Result<HashSet<String>> {
+    let free = store.sizes(&keys).into_iter().zip(keys).filter(|(size, _)| *size == Ok(None));
+    let (mut free, mut awaited): (HashSet<String>, _) = (free.map(|(_, key)| key).collect(), HashSet::new());
+    if !free.is_empty() {
+        let select = outbox::select("task = 'restore' AND target = $1 AND data -> 'is_copied' = 'true'");
+        let look = |item: Item| {
+            awaited.extend(item.keys().filter_map(|key| free.take(key)));
+            Ok(())
+        };
+        let seal = app.seal()?;
+        app.db.blocking(|conn| outbox::each(conn, &seal, select.text(&*store.name), look))?;
+    }
+    Ok(awaited)
+}
+
 pub fn put_back(session: &Session, mut attempt: Attempt<Restore>, files: Vec<VaultFile>) -> Result<bool> {
-    let (address, seal, is_copied) = (attempt.address, attempt.seal, attempt.task.is_copied);
+    let (address, seal, Restore { is_copied, is_shared, .. }) = (attempt.address, attempt.seal, &attempt.task);
+    let (is_copied, is_shared) = (*is_copied, *is_shared);
     let (store, vault) = (session.store(&address.target)?, session.store(&attempt.task.vault)?);
     // A worker that looked before the rows came back may be about to write a copy, or to delete an original.
     outbox::wait_for(session.app, "task IN ('copy', 'delete')", Some(attempt.lease))?;
@@ -92,8 +114,9 @@ pub fn put_back(session: &Session, mut attempt: Attempt<Restore>, files: Vec<Vau
         let transfer = |file: &VaultFile| Transfer { from: copy_key(file.copy), to: file.key.clone(), may_link: true };
         let lost = || Fault(format!("the file's copy is missing from store `{}`; mount it", vault.name));
         let outcomes = copy_back(vault, store, some.iter().map(transfer).collect()).into_iter();
-        let settle = |(has_copy, file): (Outcome<bool>, &VaultFile)| {
-            if has_copy? || !is_copied || is_original(store, &file.key, &file.sha256)? { Ok(()) } else { Err(lost()) }
+        let settle = |(place, file): (Outcome<Place>, &VaultFile)| match place?.settle(is_shared)? {
+            Place::Lost | Place::NoCopy if is_copied && !is_original(store, &file.key, &file.sha256)? => Err(lost()),
+            _ => Ok(()),
         };
         outcomes.zip(some).map(settle).collect()
     };
@@ -104,39 +127,32 @@ pub fn put_back(session: &Session, mut attempt: Attempt<Restore>, files: Vec<Vau
     })
 }
 
-/// Puts each copy at its old key, and never over another file. Tells of each whether there is a copy.
-pub fn copy_back(vault: &Store, store: &Store, transfers: Vec<Transfer>) -> Vec<Outcome<bool>> {
+/// Puts each copy at its old key, and never over another file. Tells of each how things stood before.
+pub fn copy_back(vault: &Store, store: &Store, transfers: Vec<Transfer>) -> Vec<Outcome<Place>> {
     let mut places = places(vault, store, &transfers);
     let (free, wanted): (Vec<_>, Vec<_>) =
         transfers.into_iter().enumerate().filter(|(at, _)| places[*at] == Ok(Place::Free)).unzip();
     for (at, copied) in free.into_iter().zip(vault.copy_to(store, &wanted)) {
         places[at] = copied.and_then(|copied| match copied {
-            Copied::Whole { .. } => Ok(Place::Back),
-            Copied::Missing => Ok(Place::NoCopy),
+            Copied::Whole { .. } => Ok(Place::Free),
+            Copied::Missing => Ok(Place::Lost),
             Copied::Archived => {
                 Err(Fault("the file's copy is in an archive tier; have the provider restore it".into()))
             }
         });
     }
-    let has_copy =
-        |place: Place| if place == Place::Taken { Err(Fault(TAKEN.into())) } else { Ok(place == Place::Back) };
-    places.into_iter().map(|place| has_copy(place?)).collect()
+    places
 }
 
-/// The places in `transfers` of those whose old key a different file has.
-pub fn taken(vault: &Store, store: &Store, transfers: &[Transfer]) -> Outcome<Vec<usize>> {
-    let places: Vec<Place> = places(vault, store, transfers).into_iter().try_collect()?;
-    Ok(places.into_iter().positions(|place| place == Place::Taken).collect())
-}
-
-/// Those of `blocks` of which a file cannot go back for that reason.
+/// Those of `blocks` of which a file cannot go back, since a different one is at its key.
 pub fn with_taken_keys(app: &App, blocks: &[i64]) -> Result<Vec<i64>> {
     let mut found = Vec::new();
     for ((store, vault), files) in copied(app, blocks)? {
         let (store, vault) = (app.stores.confirmed(&store)?, app.stores.confirmed(&vault)?);
-        let places =
-            taken(vault, store, &files.iter().map(lending).collect_vec()).map_err(|fault| store.unusable(fault))?;
-        found.extend(places.into_iter().map(|at| files[at].block_id));
+        let own = files.iter().filter(|file| !file.shared).collect_vec();
+        for (file, place) in own.iter().zip(places(vault, store, &own.iter().copied().map(lending).collect_vec())) {
+            found.extend((place.map_err(|fault| store.unusable(fault))? == Place::Taken).then_some(file.block_id));
+        }
     }
     Ok(found)
 }
@@ -147,9 +163,12 @@ pub fn lend(session: &Session, blocks: &[i64]) -> Result<()> {
         let claims =
             session.claims(&store, &files.iter().map(|file| file.key.clone()).collect_vec(), Queued::Nothing)?;
         let named = files.iter().zip(claims).filter(|(_, claim)| *claim == Some(Claim::Row)).map(|(file, _)| file);
-        let (store, transfers) = (session.store(&store)?, named.unique_by(|file| &file.key).map(lending).collect());
-        for outcome in copy_back(session.store(&vault)?, store, transfers) {
-            outcome.with_context(|| format!("cannot put a file back in store `{}`", store.name))?;
+        let (store, named) = (session.store(&store)?, named.unique_by(|file| &file.key).collect_vec());
+        let transfers = named.iter().copied().map(lending).collect();
+        for (file, place) in named.iter().zip(copy_back(session.store(&vault)?, store, transfers)) {
+            place
+                .and_then(|place| place.settle(file.shared))
+                .with_context(|| format!("cannot put a file back in store `{}`", store.name))?;
         }
     }
     Ok(())
@@ -170,23 +189,32 @@ fn copied(app: &App, blocks: &[i64]) -> Result<HashMap<(String, String), Vec<Blo
 
 /// How things stand between a copy and its old key.
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+pub enum Place {
+    /// There is neither a copy nor a file.
+    Lost,
     NoCopy,
     Free,
     Back,
     Taken,
 }
 
-fn places(vault: &Store, store: &Store, transfers: &[Transfer]) -> Vec<Outcome<Place>> {
+impl Place {
+    /// Fails if a different file is at the key, unless others have had the use of the file.
+    pub fn settle(self, is_shared: bool) -> Outcome<Place> {
+        if self == Place::Taken && !is_shared { Err(Fault(TAKEN.into())) } else { Ok(self) }
+    }
+}
+
+pub fn places(vault: &Store, store: &Store, transfers: &[Transfer]) -> Vec<Outcome<Place>> {
     let (copies, keys): (Vec<_>, Vec<_>) = transfers.iter().map(|one| (one.from.clone(), one.to.clone())).unzip();
     let place = |(one, copy, file): (&Transfer, Outcome<Option<u64>>, Outcome<Option<u64>>)| match (copy?, file) {
+        (None, Ok(None)) => Ok(Place::Lost),
         (None, _) => Ok(Place::NoCopy),
-        (_, file) => match file?.map(|_| is_back(store, &one.to, vault, &one.from)) {
-            None | Some(Ok(false)) => Ok(Place::Free),
-            Some(Ok(true)) => Ok(Place::Back),
-            Some(Err(fault)) if fault.0 == TAKEN => Ok(Place::Taken),
-            Some(Err(fault)) => Err(fault),
-        },
+        (_, Err(fault)) => Err(fault),
+        (_, Ok(None)) => Ok(Place::Free),
+        _ if store.has_same_file(&one.to, vault, &one.from)? => Ok(Place::Back),
+        _ if vault.is_half_back(&one.from, store, &one.to)? => Ok(Place::Free),
+        _ => Ok(Place::Taken),
     };
     itertools::izip!(transfers, vault.sizes(&copies), store.sizes(&keys)).map(place).collect()
 }
@@ -204,16 +232,6 @@ impl Restore {
             );
         }
         Ok(())
-    }
-}
-
-/// True if the file is at its key already, false if the key is free, and an error if another file has it.
-fn is_back(store: &Store, key: &str, vault: &Store, copy: &str) -> Outcome<bool> {
-    match store.size(key)? {
-        None => Ok(false),
-        Some(_) if store.has_same_file(key, vault, copy)? => Ok(true),
-        Some(_) if vault.is_half_back(copy, store, key)? => Ok(false),
-        Some(_) => Err(Fault(TAKEN.into())),
     }
 }
 

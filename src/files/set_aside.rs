@@ -1,69 +1,163 @@
-//! Copies files to `offboard-undo/` just before they are deleted, while their split can be undone.
+//! Copies deleted rows' files and strays to `offboard-undo/`, while their split can be undone.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 use chrono::{TimeDelta, Utc};
 use itertools::Itertools;
 
-use super::copy::slice;
+use super::copy::{copy_key, slice};
 use super::delete::Delete;
-use super::{Session, inventory};
+use super::{Session, inventory, record};
+use crate::db::query;
 use crate::journal::Journal;
-use crate::journal::files::Files;
-use crate::outbox::{Attempt, Setback};
-use crate::stores::{Copied, Outcome, Store, Transfer};
+use crate::journal::files::{Files, Recorded, State};
+use crate::outbox::{Address, Attempt, Setback};
+use crate::seal::Seal;
+use crate::stores::{Copied, Fault, Outcome, Store, Transfer};
 
 const ARCHIVED: &str =
     "the file is in an archive tier, so it cannot be copied; it is deleted once its split can no longer be undone";
 
-/// Returns the keys that may be deleted now, and those that must wait without keeping their request from `done`.
-pub fn set_aside(
-    session: &Session,
-    attempt: &mut Attempt<Delete>,
-    store: &Store,
-    keys: Vec<String>,
-) -> Result<(Vec<String>, Vec<String>)> {
+#[derive(Default)]
+pub struct Sorted {
+    pub doomed: Vec<String>,
+    /// They stay for another row, tenant or block, which may let go of them before an undo.
+    pub shared: Vec<String>,
+    /// They must wait, without keeping their request from `done`.
+    pub later: Vec<String>,
+}
+
+/// Returns those of `keys` that are ready. The others are left to the item's next attempt.
+pub fn set_aside(session: &Session, attempt: &mut Attempt<Delete>, store: &Store, keys: Sorted) -> Result<Sorted> {
     let (address, seal) = (attempt.address, attempt.seal);
+    let all = keys.doomed.iter().merge(&keys.shared).cloned().collect_vec();
     let missing: HashSet<&String> = match &attempt.task {
-        Delete::Rows { missing } if !keys.is_empty() => missing.iter().flatten().collect(),
-        Delete::Strays if !keys.is_empty() => HashSet::new(),
-        _ => return Ok((keys, Vec::new())),
+        _ if all.is_empty() => return Ok(keys),
+        Delete::Rows { missing } => missing.iter().flatten().collect(),
+        Delete::Strays | Delete::Blocked => HashSet::new(),
+        _ => return Ok(keys),
     };
-    let vault = session.app.settings.vault.store.clone().unwrap_or(store.name.clone());
-    let is_copied = keys.iter().any(|key| !missing.contains(key));
-    let files = Files { store: store.name.clone(), vault, keys, is_copied };
+    let is_copied = all.iter().any(|key| !missing.contains(key));
     let is_wanted = |conn: &mut _| Ok(Journal::open(conn, seal, address.request_id)?.of(&address.tenant_id).is_some());
     if !session.app.db.blocking(is_wanted)? {
-        return Ok((files.keys, Vec::new()));
+        return Ok(keys);
     }
-    let vault = session.store(&files.vault)?;
+    let vault = session.store(session.app.settings.vault.store.as_ref().unwrap_or(&store.name))?;
+    let lines = all.iter().dedup().map(|key| (key.clone(), State::Unconfirmed)).collect();
+    let mut files = Files { store: store.name.clone(), vault: vault.name.clone(), lines, is_copied };
     let record = |conn: &mut _| {
         let journal = Journal::open(conn, seal, address.request_id)?;
         files.record(conn, &journal, &address.tenant_id)
     };
-    let Some(label) = session.app.db.blocking(record)? else { return Ok((files.keys, Vec::new())) };
-    inventory::write(seal, vault, &files, &label)?;
+    let Some(recorded) = session.app.db.blocking(record)? else { return Ok(keys) };
+    inventory::write(seal, vault, &files, &recorded.label)?;
 
-    let transfer =
-        |key: &String| Transfer { from: key.clone(), to: label.copy_key(seal, &store.name, key), may_link: true };
-    let copy = |keys: &[String]| {
-        let settle = |copied: Outcome<Copied>| match copied {
-            // A symbolic link, say, has no content to keep.
-            Err(fault) if fault.is_of_the_key() => Ok(Copied::Missing),
-            copied => copied,
-        };
-        store.copy_to(vault, &keys.iter().map(transfer).collect_vec()).into_iter().map(settle).collect()
-    };
-    let (mut free, mut later) = (Vec::new(), Vec::new());
-    for (key, copied) in session.in_slices(attempt, &[store, vault], &files.keys, slice(store, vault), copy)? {
-        match copied {
-            Copied::Archived if address.request_id.is_some() => later.push(key),
-            Copied::Archived => {
-                attempt.set_back(key, Setback::PutOff(ARCHIVED.into(), Utc::now() + TimeDelta::hours(1)))
-            }
-            Copied::Whole { .. } | Copied::Missing => free.push(key),
+    let shared = keys.shared.iter().collect();
+    let mut copier =
+        Copier { session, seal, address, store, vault, recorded: &recorded, all: &all, shared, made: None };
+    let copy = |keys: &[String]| copier.copy(keys).unwrap_or_else(|error| vec![Err(Fault::from(error)); keys.len()]);
+    let done = session.in_slices(attempt, &[store, vault], &all, slice(store, vault), copy)?;
+    let states: HashMap<&String, State> = done.iter().filter_map(|(key, state)| Some((key, (*state)?))).collect();
+    files.lines.iter_mut().for_each(|(key, state)| *state = states.get(&*key).copied().unwrap_or(*state));
+    session.app.db.blocking(|conn| files.confirm(conn, seal, &recorded))?;
+
+    let mut ready = Sorted::default();
+    for (key, state) in done {
+        match state {
+            _ if copier.shared.contains(&key) => ready.shared.push(key),
+            Some(_) => ready.doomed.push(key),
+            None if address.request_id.is_some() => ready.later.push(key),
+            None => attempt.set_back(key, Setback::PutOff(ARCHIVED.into(), Utc::now() + TimeDelta::hours(1))),
         }
     }
-    Ok((free, later))
+    Ok(ready)
+}
+
+struct Copier<'a> {
+    session: &'a Session<'a>,
+    seal: &'a Seal,
+    address: &'a Address,
+    store: &'a Store,
+    vault: &'a Store,
+    recorded: &'a Recorded,
+    /// In order.
+    all: &'a [String],
+    shared: HashSet<&'a String>,
+    /// Those of `all` that the journal has confirmed copies of, once that has had to be asked.
+    made: Option<HashSet<String>>,
+}
+
+impl Copier<'_> {
+    /// `None` is for a file in an archive tier.
+    fn copy(&mut self, keys: &[String]) -> Result<Vec<Outcome<Option<State>>>> {
+        let copies = keys.iter().map(|key| self.copy_key(key)).collect_vec();
+        let sizes: Vec<Option<u64>> = self.vault.sizes(&copies).into_iter().try_collect()?;
+        let has_copy: HashSet<&String> = keys.iter().zip(sizes).filter_map(|(key, size)| size.map(|_| key)).collect();
+        // A copy that a crash has left unconfirmed may not be whole, and is made again.
+        if !has_copy.is_empty() && self.made.is_none() {
+            self.made = Some(self.confirmed()?);
+        }
+        let is_new = |key: &String| !(has_copy.contains(key) && self.made.iter().any(|made| made.contains(key)));
+        let transfer =
+            |(key, to): (&String, _)| Transfer { from: key.clone(), to, may_link: !self.shared.contains(key) };
+        let transfers = keys.iter().zip(copies).filter(|(key, _)| is_new(key)).map(transfer).collect_vec();
+        let outcomes: HashMap<&String, Outcome<Copied>> =
+            transfers.iter().map(|one| &one.from).zip(self.store.copy_to(self.vault, &transfers)).collect();
+        let absent = outcomes.iter().filter(|(_, copied)| **copied == Ok(Copied::Missing));
+        let of_blocks = self.copy_from_blocks(&absent.map(|(key, _)| (*key).clone()).collect_vec())?;
+
+        let state = |key: &String| {
+            let is_shared = self.shared.contains(key) || of_blocks.contains_key(key);
+            let made = if is_shared { State::Shared } else { State::Deleted };
+            match of_blocks.get(key).or(outcomes.get(key)) {
+                None => Ok(Some(State::Earlier)),
+                Some(Ok(Copied::Whole { .. })) => Ok(Some(made)),
+                // After a backup has been restored, the original is gone and the first try's copy is there.
+                Some(Ok(Copied::Missing)) => Ok(Some(if has_copy.contains(key) { made } else { State::Unconfirmed })),
+                Some(Ok(Copied::Archived)) => Ok(None),
+                // A symbolic link, say, has no content to keep.
+                Some(Err(fault)) if fault.is_of_the_key() => Ok(Some(State::Unconfirmed)),
+                Some(Err(fault)) => Err(fault.clone()),
+            }
+        };
+        Ok(keys.iter().map(state).collect())
+    }
+
+    fn copy_key(&self, key: &str) -> String {
+        self.recorded.label.copy_key(self.seal, &self.store.name, key)
+    }
+
+    fn confirmed(&self) -> Result<HashSet<String>> {
+        let mut made = HashSet::new();
+        inventory::each_pack(self.session.app, self.recorded.request, |files, _| {
+            let lines = files.lines.iter().filter(|(_, state)| files.store == self.store.name && state.is_made());
+            made.extend(lines.filter(|(key, _)| self.all.binary_search(key).is_ok()).map(|(key, _)| key.clone()));
+        })?;
+        Ok(made)
+    }
+
+    /// For those of `keys` whose files have gone to the vault with a block of the tenant's.
+    fn copy_from_blocks(&self, keys: &[String]) -> Result<HashMap<String, Outcome<Copied>>> {
+        let mut outcomes = HashMap::new();
+        if keys.is_empty() {
+            return Ok(outcomes);
+        }
+        let select = "SELECT DISTINCT ON (key_hash) * FROM offboard.blocked_files \
+                      WHERE tenant_id = $1 AND store = $2 AND key_hash = ANY ($3) AND NOT pending AND NOT uncopied \
+                      ORDER BY key_hash, block_id DESC";
+        let select = query(select).text(&*self.address.tenant_id).text(&*self.store.name);
+        let select = select.texts(&record::key_hashes(self.seal, keys));
+        let files = self.session.app.db.blocking(|conn| record::all(conn, self.seal, select))?;
+        for (vault, files) in files.into_iter().into_group_map_by(|file| file.vault.clone()) {
+            let transfers = files.iter().map(|file| Transfer {
+                from: copy_key(file.copy),
+                to: self.copy_key(&file.key),
+                may_link: false,
+            });
+            let copied = self.session.store(&vault)?.copy_to(self.vault, &transfers.collect_vec());
+            outcomes.extend(files.into_iter().map(|file| file.key).zip(copied));
+        }
+        Ok(outcomes)
+    }
 }

@@ -1,14 +1,15 @@
 //! The journal's record of deleted files, whose copies are under `offboard-undo/`.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use diesel::PgConnection;
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
-use super::{Drafts, Journal, Kind, Part};
+use super::{Draft, Journal, Kind, Part};
 use crate::db::query;
 use crate::seal::Seal;
 use crate::stores::key;
-use crate::vault::pack::Pack;
+use crate::vault::pack::{self, Pack};
 
 const INVENTORY: &str = ".keys";
 
@@ -16,8 +17,36 @@ const INVENTORY: &str = ".keys";
 pub struct Files {
     pub store: String,
     pub vault: String,
-    pub keys: Vec<String>,
+    /// Each one's key.
+    pub lines: Vec<(String, State)>,
     pub is_copied: bool,
+}
+
+/// What is known of a file's copy.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    /// There was nothing to copy, or it was not seen to be made.
+    Unconfirmed,
+    /// It is made, and the file goes.
+    Deleted,
+    /// It is made, and the file is left to another row, tenant or block.
+    Shared,
+    /// Another pack has one for the key, and the first is the one that counts.
+    Earlier,
+}
+
+impl State {
+    pub fn is_made(self) -> bool {
+        matches!(self, State::Deleted | State::Shared)
+    }
+}
+
+/// A pack whose copies are being made.
+pub struct Recorded {
+    pub request: i64,
+    pub label: Label,
+    pack: i64,
 }
 
 /// Names a request's files in the store. It is the same at each try, and after a replay has renumbered the request.
@@ -49,42 +78,59 @@ impl Label {
 }
 
 impl Files {
-    /// Call it before they are copied, so that no copy is unlisted. Returns the label of the request that takes them.
-    pub fn record(&self, conn: &mut PgConnection, journal: &Journal, tenant: &str) -> Result<Option<Label>> {
+    /// Call it before they are copied, so that no copy is unlisted. `None` if the tenant has no open journal.
+    pub fn record(&self, conn: &mut PgConnection, journal: &Journal, tenant: &str) -> Result<Option<Recorded>> {
         // Whoever closes the window then finds this pack.
         let is_open = "SELECT id FROM offboard.decommission_requests WHERE id = $1 AND final_at IS NULL FOR SHARE";
         let Some(request) = query(is_open).int(journal.of(tenant)).column(conn)?.pop() else { return Ok(None) };
-        self.add(conn, journal, request)?;
-        Label::of(conn, journal.seal, request).map(Some)
+        let pack = self.add(conn, journal, request)?;
+        Ok(Some(Recorded { request, label: Label::of(conn, journal.seal, request)?, pack }))
     }
 
-    pub fn add(&self, conn: &mut PgConnection, journal: &Journal, request: i64) -> Result<()> {
-        let (part, mut drafts) = (
-            Part::Files { store: self.store.clone(), vault: self.vault.clone(), is_copied: self.is_copied },
-            Drafts::default(),
-        );
-        for key in &self.keys {
-            drafts.push(request, 0, &part, &serde_json::to_vec(&[key])?);
+    /// Records the lines' states, unless the window has closed meanwhile. Call it before any of the files is deleted.
+    pub fn confirm(&self, conn: &mut PgConnection, seal: &Seal, recorded: &Recorded) -> Result<()> {
+        query("SELECT FROM offboard.decommission_requests WHERE id = $1 FOR SHARE")
+            .int(recorded.request)
+            .execute(conn)?;
+        if query("DELETE FROM offboard.journal WHERE id = $1").int(recorded.pack).execute(conn)? > 0 {
+            let journal = Journal::open(conn, seal, Some(recorded.request))?;
+            self.add(conn, &journal, recorded.request)?;
         }
-        journal.store(conn, Kind::Files, drafts)
+        Ok(())
+    }
+
+    /// Returns the pack's id. Its count of lines is that of its copies.
+    pub fn add(&self, conn: &mut PgConnection, journal: &Journal, request: i64) -> Result<i64> {
+        let part = Part::Files { store: self.store.clone(), vault: self.vault.clone(), is_copied: self.is_copied };
+        let copies = self.lines.iter().filter(|(_, state)| state.is_made()).count();
+        let mut draft = Draft { lines: copies as i64, ..Draft::default() };
+        draft.pack.push(&pack::heading(&part));
+        for line in &self.lines {
+            draft.pack.push(&serde_json::to_vec(line)?);
+        }
+        journal.insert(conn, request, Kind::Files, &draft)
     }
 
     /// `None` for a pack that has been taken meanwhile.
     pub fn of(pack: &Pack) -> Result<Option<Files>> {
         let Some((heading, rows)) = pack.parts().next() else { return Ok(None) };
         let Part::Files { store, vault, is_copied } = serde_json::from_slice(heading)? else { return Ok(None) };
-        let keys = rows.iter().map(|row| row.fields()?.pop().flatten().context("a file in the journal has no key"));
-        Ok(Some(Files { store, vault, is_copied, keys: keys.collect::<Result<_>>()? }))
+        let lines = rows.iter().map(|row| serde_json::from_slice(row.bytes())).try_collect()?;
+        Ok(Some(Files { store, vault, lines, is_copied }))
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &String> {
+        self.lines.iter().map(|(key, _)| key)
     }
 
     pub fn copies(&self, seal: &Seal, label: &Label) -> Vec<String> {
-        self.keys.iter().map(|key| label.copy_key(seal, &self.store, key)).collect()
+        self.keys().map(|key| label.copy_key(seal, &self.store, key)).collect()
     }
 
     /// The key of the file that repeats this pack beside its copies, for a backup that lacks the pack.
     pub fn inventory(&self, seal: &Seal, label: &Label) -> Option<String> {
         let name =
-            seal.name("undo inventory", format!("{}\0{}\0{}", label.0, self.store, self.keys.join("\0")).as_bytes());
+            seal.name("undo inventory", format!("{}\0{}\0{}", label.0, self.store, self.keys().join("\0")).as_bytes());
         self.is_copied.then(|| format!("{}/{}.{name}{INVENTORY}", key::UNDO, label.0))
     }
 

@@ -41,7 +41,7 @@ pub enum Part {
     Entries,
     /// Each line has a block's id, how many rows it gained, and then what it was before, if it was.
     Blocks,
-    /// Each line has the key of a deleted file. Not `is_copied` if none of them was there.
+    /// Each line has a file's key and its [`super::files::State`]. Not `is_copied` if none of them was there.
     Files {
         store: String,
         vault: String,

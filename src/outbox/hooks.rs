@@ -54,6 +54,12 @@ pub fn queue(conn: &mut PgConnection, seal: &Seal, plan: &Plan, when: When, requ
         When::Final => "tenant.erased",
         When::Undone => "tenant.restored",
     };
+    // The tenant is leaving again. If it stays after all, this request sends its own `tenant.restored`.
+    if when == When::After || when == When::Before && plan.policy.hooks.iter().any(|hook| hook.when == when) {
+        let stale =
+            "DELETE FROM offboard.outbox WHERE tenant_id = $1 AND request_id <> $2 AND data ->> 'when' = 'undone'";
+        query(stale).text(tenant).int(request).execute(conn)?;
+    }
     let staff = plan.staff_keys().unwrap_or_else(|| "SELECT '' WHERE false".to_owned());
     let successor = if plan.successor.is_some() { " 'successor', $3," } else { "" };
     let key_type = &plan.tenant_key().base_type;

@@ -148,7 +148,9 @@ pub fn dismiss(
     });
     tally.set("dismissed", vec![entry.clone()]);
     tally.record(conn, item.address.request_id)?;
-    let (subject, detail) = (&format!("tenant {}", item.address.tenant_id), Some(entry.clone()));
+    let mut detail = entry.clone();
+    detail["sort"] = item.data.get("of").or(item.data.get("to")).cloned().into();
+    let (subject, detail) = (&format!("tenant {}", item.address.tenant_id), Some(detail));
     audit::record(conn, Entry { actor, action: "outbox.dismissed", subject, reason: Some(reason), detail })?;
     Ok(entry)
 }

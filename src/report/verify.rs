@@ -162,11 +162,9 @@ fn in_database(conn: &mut PgConnection, plan: &Plan, settings: &Settings, key: &
 
     let windows = window::open(conn, Some(key))?;
     for window in &windows {
-        let reason = format!("a sealed copy, kept {} for `offboard undo {}`", window.end_in_words(), window.request_id);
-        found.extend(
-            [("journal", window.rows), ("journal's files", window.files)]
-                .map(|(place, count)| explained(place, count, reason.clone())),
-        );
+        let why = format!("for `offboard undo {}`, kept {}", window.request_id, window.end_in_words());
+        found.push(explained("journal", window.rows, format!("a sealed copy {why}")));
+        found.push(explained("journal's files", window.files, format!("an unencrypted copy {why}")));
     }
 
     purge::extend(conn, plan)?;

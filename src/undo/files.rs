@@ -2,13 +2,14 @@
 
 use anyhow::{Context, Result, ensure};
 use diesel::PgConnection;
+use itertools::Itertools;
 
 use super::{Undo, lines};
 use crate::app::App;
 use crate::files::delete::Delete;
-use crate::files::restore;
+use crate::files::restore::{self, Place};
 use crate::journal::Listed;
-use crate::journal::files::{Files, Label};
+use crate::journal::files::{Files, Label, State};
 use crate::outbox::Address;
 use crate::seal::Seal;
 use crate::stores::{Store, Transfer};
@@ -17,7 +18,7 @@ use crate::stores::{Store, Transfer};
 pub struct Wanted<'a> {
     pub store: &'a Store,
     pub vault: &'a Store,
-    pub lines: Vec<i64>,
+    pub lines: Vec<(i64, State)>,
     pub transfers: Vec<Transfer>,
 }
 
@@ -33,17 +34,30 @@ pub fn wanted<'a>(app: &'a App, undo: &Undo, listed: &Listed) -> Result<Option<W
         vault.name
     );
     let copies = files.copies(&undo.seal, &label);
-    let numbered =
-        copies.into_iter().zip(files.keys).enumerate().map(|(at, pair)| (lines::number(listed, at + 1), pair));
-    let wanted = numbered.filter(|(line, _)| !skipped.contains(line));
-    let (lines, transfers) = wanted.map(|(line, (from, to))| (line, Transfer { from, to, may_link: true })).unzip();
+    let shared = files.lines.iter().filter(|(_, state)| *state == State::Shared).map(|(key, _)| key.clone());
+    let left_to_blocks = restore::awaited(app, store, shared.collect())?;
+    let numbered = copies.into_iter().zip(files.lines).enumerate().map(|(at, (from, (to, state)))| {
+        ((lines::number(listed, at + 1), state), Transfer { from, to, may_link: true })
+    });
+    let wanted = numbered.filter(|((line, state), transfer)| {
+        !skipped.contains(line) && *state != State::Earlier && !left_to_blocks.contains(&transfer.to)
+    });
+    let (lines, transfers) = wanted.unzip();
     Ok(Some(Wanted { store, vault, lines, transfers }))
 }
 
 pub fn put_back(app: &App, undo: &Undo, listed: &Listed) -> Result<()> {
-    let Some(Wanted { store, vault, transfers, .. }) = wanted(app, undo, listed)? else { return Ok(()) };
-    let outcomes = restore::copy_back(vault, store, transfers).into_iter().collect::<Result<Vec<bool>, _>>();
-    let back = outcomes.with_context(|| format!("cannot put a file back in store `{}`", store.name))?;
+    let Some(Wanted { store, vault, lines, transfers }) = wanted(app, undo, listed)? else { return Ok(()) };
+    let places = restore::copy_back(vault, store, transfers).into_iter().zip(lines);
+    let outcomes = places.map(|(place, (_, state))| {
+        let place = place.and_then(|place| place.settle(state != State::Deleted));
+        // A deleted file that is back already was put there by an earlier try.
+        place.map(|place| {
+            matches!((state, place), (State::Deleted, Place::Free | Place::Back) | (State::Shared, Place::Free))
+        })
+    });
+    let back: Vec<bool> =
+        outcomes.try_collect().with_context(|| format!("cannot put a file back in store `{}`", store.name))?;
     app.db.blocking(|conn| match destroy(conn, &undo.seal, listed, &undo.tenant)? {
         true => undo.count(conn, |undone| undone.files += back.iter().filter(|is_back| **is_back).count() as u64),
         false => Ok(()),

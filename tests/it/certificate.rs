@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use crate::outside::hooks::add_hook;
 use crate::outside::receiver::Receiver;
 use crate::support::backup::{ONE, TWO};
-use crate::support::{Output, Tenant, World, literal};
+use crate::support::{Output, Tenant, World, literal, outside};
 
 /// Its JSON, and its page.
 fn issue(w: &World, folder: &str) -> (Value, String) {
@@ -59,7 +59,7 @@ fn it_says_what_is_gone_kept_purged_and_restored_as_of_its_date_and_nothing_inte
     let archive = w.all_files().into_iter().find(|key| key.starts_with("offboard-exports/")).unwrap();
     let sum = hex::encode(Sha256::digest(std::fs::read(w.store().join(&archive)).unwrap()));
     for words in
-        ["Papers &amp; Co", "Deleted: 2 records and 1 file.", "tax law asks for it", "The last copy", &lapse, &sum]
+        ["Papers &amp; Co", "departure: 2 records and 1 file.", "tax law asks for it", "The last copy", &lapse, &sum]
     {
         assert!(page.contains(words), "{words} in {page}");
     }
@@ -117,6 +117,32 @@ fn it_names_the_successor_the_services_that_confirmed_and_the_copy_for_an_undo()
     w.run_once();
     let page = issue(&w, "later").1;
     assert!(page.contains("The last copy") && page.contains("search confirmed the order to erase"), "{page}");
+}
+
+#[test]
+fn it_counts_and_dates_the_files_that_went_after_the_window_had_closed() {
+    let w = World::orgs();
+    w.configure("worker.undo = '7 days'");
+    w.add_files("notes", outside::ONE, &["t/1/shared"]);
+    w.name_file("notes", outside::TEN, "t/1/shared");
+    w.name_file("bills", outside::ONE, "");
+    w.split(outside::ONE);
+    w.lapse_all();
+    let page = issue(&w, "first").1;
+    assert!(
+        page.contains("kept until the departure can no longer be undone") && !page.contains("Deleted since"),
+        "{page}"
+    );
+
+    w.run(&["finalise", "1"]).ok();
+    w.sql("UPDATE offboard.decommission_requests SET final_at = '2001-01-01 12:00'; DELETE FROM notes");
+    w.cleanup();
+    let (json, page) = issue(&w, "later");
+    assert_eq!((w.all_files().len(), &json["deleted_since"]["files"]), (0, &json!(1)));
+    assert!(
+        page.contains("Deleted since: 1 file") && page.contains("The last copy") && !page.contains("2001-01-"),
+        "{page}"
+    );
 }
 
 #[test]

@@ -112,6 +112,9 @@ pub struct Today {
     pub is_repeated: bool,
     pub purged: Since,
     pub restored: Since,
+    pub deleted_since: DeletedSince,
+    /// When the files' copies for an undo last left their store.
+    pub copies_deleted_at: Option<Time>,
     pub confirmed: Vec<Confirmed>,
     pub search: Option<Search>,
 }
@@ -132,6 +135,15 @@ pub struct Kept {
     pub last_expiry: Time,
     pub is_held: bool,
     pub is_lapsed: bool,
+    /// They are not purged while a split of theirs can be undone.
+    pub awaits_undo: bool,
+}
+
+/// What the cleanup has deleted, which no receipt counts.
+#[derive(Serialize, Deserialize)]
+pub struct DeletedSince {
+    pub files: u64,
+    pub last_at: Option<Time>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -6,14 +6,17 @@ since AS (
     WHERE at >= created_at AND a.id NOT IN (SELECT unnest(entries) FROM offboard.ledger_pages WHERE is_replayed)
       AND CASE action WHEN 'blocks.purged' THEN detail -> 'blocks_by_tenant' ? tenant
                       WHEN 'block.restored' THEN detail -> 'from' ? tenant
+                      WHEN 'files.deleted' THEN subject = 'tenant ' || tenant
+                      WHEN 'files.copies_deleted' THEN subject = 'tenant ' || tenant
                       WHEN 'hook.confirmed' THEN subject = 'request ' || r.id END
 )
 SELECT
     ARRAY(SELECT to_json(kept) FROM (
         SELECT object_table AS table, rule, needed, b.id IN (SELECT id FROM offboard.held_blocks) AS is_held,
-               expires_at <= now() AS is_lapsed, count(*) AS blocks, sum(size) AS rows,
+               expires_at <= now() AS is_lapsed, tenants && ARRAY(SELECT tenant_id FROM offboard.undo_windows) AS awaits_undo,
+               count(*) AS blocks, sum(size) AS rows,
                min(expires_at) AS first_expiry, max(expires_at) AS last_expiry
-        FROM offboard.blocks b WHERE tenant = ANY (tenants) GROUP BY 1, 2, 3, 4, 5 ORDER BY 3, 1, 2, 4, 5) kept) AS kept,
+        FROM offboard.blocks b WHERE tenant = ANY (tenants) GROUP BY 1, 2, 3, 4, 5, 6 ORDER BY 3, 1, 2, 4, 5, 6) kept) AS kept,
     (SELECT coalesce(json_object_agg(table_name, count), '{}') FROM (
         SELECT table_name, count(*) FROM offboard.tombstones WHERE tenant_id = tenant AND revived_at IS NULL GROUP BY 1) t) AS anonymised,
     ARRAY(SELECT expires_at FROM offboard.exports WHERE tenant_id = tenant ORDER BY 1) AS exports_kept_until,
@@ -25,6 +28,9 @@ SELECT
      FROM since WHERE action = 'blocks.purged') AS purged,
     (SELECT json_build_object('blocks', coalesce(sum(jsonb_array_length(detail -> 'blocks')), 0), 'last_at', max(at))
      FROM since WHERE action = 'block.restored') AS restored,
+    (SELECT json_build_object('files', coalesce(sum((detail ->> 'files')::bigint), 0), 'last_at', max(at))
+     FROM since WHERE action = 'files.deleted') AS deleted_since,
+    (SELECT max(at) FROM since WHERE action = 'files.copies_deleted') AS copies_deleted_at,
     ARRAY(SELECT json_build_object('service', detail ->> 'hook', 'when', detail ->> 'when', 'at', max(at))
           FROM since WHERE action = 'hook.confirmed' GROUP BY detail ->> 'hook', detail ->> 'when' ORDER BY max(at)) AS confirmed,
     (SELECT json_build_object('searched_at', searched_at, 'traces', traces, 'unread', unread)

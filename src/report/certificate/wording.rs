@@ -40,7 +40,12 @@ impl Certificate {
 
     fn destroyed(&self) -> Vec<String> {
         let (rows, files) = (self.total(|it| it.deleted) + self.swept.values().sum::<u64>(), &self.files);
-        let deleted = format!("Deleted: {} and {}.", count(rows, "record"), count(files.deleted + files.swept, "file"));
+        let deleted = format!(
+            "Deleted at the departure: {} and {}.",
+            count(rows, "record"),
+            count(files.deleted + files.swept, "file")
+        );
+        let later = &self.today.deleted_since;
         let last_copy = match (self.final_at, self.undo_until) {
             (None, Some(until)) if until > self.issued_at && !self.is_held => {
                 format!("One copy of these remains until {}, so that a mistake can be undone.", time(until))
@@ -49,7 +54,10 @@ impl Certificate {
                 "One copy of these, made so that a mistake could be undone, has not been destroyed yet.".to_owned()
             }
             (Some(_), _) if self.today.has_work_left => "Work on some of the files is still under way.".to_owned(),
-            (Some(at), _) => format!("The last copy, but for any under “Other copies”, was destroyed on {}.", time(at)),
+            (Some(at), _) => {
+                let at = [later.last_at, self.today.copies_deleted_at].into_iter().flatten().fold(at, Ord::max);
+                format!("The last copy of these, but for any under “Other copies”, was destroyed on {}.", time(at))
+            }
         };
         let notes = [
             some(
@@ -69,10 +77,17 @@ impl Certificate {
             some(self.went_ahead.values().sum(), "record", "deleted that belonged to records which then stayed"),
             some(files.missing, "file", "already missing"),
             some(files.left_for_a_day, "file", "written after the departure, and left for a day before deletion"),
+            later.last_at.map(|at| format!("Deleted since: {}, the last on {}.", count(later.files, "file"), time(at))),
         ];
+        let uncounted = "Records that stayed or arrived later go once nothing keeps them, and are not counted here.";
         let not_done =
             files.dismissed.iter().map(|it| format!("Not done: an operator dismissed {} for {}.", it.task, it.target));
-        [deleted].into_iter().chain(notes.into_iter().flatten()).chain(not_done.unique()).chain([last_copy]).collect()
+        [deleted]
+            .into_iter()
+            .chain(notes.into_iter().flatten())
+            .chain(not_done.unique())
+            .chain([last_copy, uncounted.to_owned()])
+            .collect()
     }
 
     fn handed_over(&self) -> Vec<String> {
@@ -110,11 +125,11 @@ impl Certificate {
             some(
                 self.total(|it| it.held),
                 "record",
-                "left in use at the departure, since remaining records refer to them",
+                "left in use at the departure, since remaining records referred to them",
             ),
-            some(files.kept, "file", "left in place, since a remaining record names them"),
+            some(files.kept, "file", "left in place at the departure, for a remaining record or another tenant"),
             (files.containers_empty == Some(false)).then(|| {
-                "The tenant's containers were not left empty: a file stays while a remaining record names it."
+                "The tenant's containers were not left empty at the departure: a file stays while a remaining record names it."
                     .to_owned()
             }),
             self.is_held.then(|| {
@@ -211,6 +226,9 @@ impl Kept {
         let until = match (self.is_held, self.is_lapsed) {
             (true, true) => "the legal hold is lifted".to_owned(),
             (true, false) => format!("{dates}, or longer under a legal hold"),
+            (false, true) if self.awaits_undo => {
+                format!("the departure can no longer be undone (it was due on {dates})")
+            }
             (false, true) => format!("the next cleanup (it was due on {dates})"),
             (false, false) => dates,
         };

@@ -1,4 +1,4 @@
-//! Finds the old keys at which a different file lies now. It is never overwritten.
+//! Finds the old keys at which a different file lies now, which is never overwritten, and the copies that are lost.
 
 use std::collections::BTreeMap;
 
@@ -8,28 +8,42 @@ use diesel::PgConnection;
 use super::Trial;
 use crate::app::App;
 use crate::db::query;
-use crate::files::restore;
+use crate::files::restore::{self, Place};
+use crate::journal::files::State;
 use crate::journal::{self, Kind};
 use crate::undo::files::{Wanted, wanted};
 use crate::undo::{Undo, blocks, lines};
 
+const TAKEN: &str = "a different file is at its old key now";
+const LOST: &str = "its copy is missing from offboard-undo/";
+/// The undo that is being repeated has used the copies up, and its files may have been deleted since.
+const IS_REPLAYED: &str =
+    "SELECT EXISTS (SELECT FROM offboard.replays WHERE step ->> 'do' = 'undo' AND (step ->> 'request')::bigint = $1)";
+
 #[derive(Default)]
 pub struct Taken {
     pub(super) blocks: Vec<i64>,
-    /// The journal's lines, by store.
-    lines: BTreeMap<String, Vec<i64>>,
+    /// The journal's lines, by store and reason.
+    lines: BTreeMap<(String, &'static str), Vec<i64>>,
 }
 
 /// It calls the stores, so it comes before the trial's transaction.
 pub fn taken(app: &App, undo: &Undo) -> Result<Taken> {
     let mut taken = Taken::default();
+    let is_replayed: bool = app.db.blocking(|conn| query(IS_REPLAYED).int(undo.request).value(conn))?;
     for listed in app.db.blocking(|conn| journal::list(conn, undo.request, &[Kind::Blocks, Kind::Files]))? {
         if listed.kind == Kind::Blocks {
             let ids = app.db.blocking(|conn| blocks::ids(conn, undo, &listed, "true"))?;
             taken.blocks.extend(restore::with_taken_keys(app, &ids)?);
         } else if let Some(Wanted { store, vault, lines, transfers }) = wanted(app, undo, &listed)? {
-            let places = restore::taken(vault, store, &transfers).map_err(|fault| store.unusable(fault))?;
-            taken.lines.entry(store.name.clone()).or_default().extend(places.into_iter().map(|at| lines[at]));
+            for ((line, state), place) in lines.into_iter().zip(restore::places(vault, store, &transfers)) {
+                let why = match place.map_err(|fault| store.unusable(fault))? {
+                    Place::Taken if state == State::Deleted => TAKEN,
+                    Place::Lost if state.is_made() && !is_replayed => LOST,
+                    _ => continue,
+                };
+                taken.lines.entry((store.name.clone(), why)).or_default().push(line);
+            }
         }
     }
     Ok(taken)
@@ -37,9 +51,9 @@ pub fn taken(app: &App, undo: &Undo) -> Result<Taken> {
 
 impl Trial<'_> {
     pub(super) fn skip_files(&mut self, conn: &mut PgConnection, taken: &Taken) -> Result<()> {
-        for (store, lines) in &taken.lines {
+        for ((store, why), lines) in &taken.lines {
             query(lines::skipping(self.undo.request, "SELECT unnest($1), NULL::text")).ints(lines).execute(conn)?;
-            self.note(&format!("store {store}"), "a different file is at its old key now", lines.len() as u64);
+            self.note(&format!("store {store}"), why, lines.len() as u64);
         }
         Ok(())
     }

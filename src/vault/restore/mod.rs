@@ -109,6 +109,7 @@ fn restore_rows(
         !blocks.iter().flat_map(|block| &block.tenants).any(|tenant| splitting.contains(tenant)),
         "its tenant is still being split, or brought back; try again when that request is done"
     );
+    require_holds_follow(conn, &blocks, &to)?;
 
     let table = |name: &str| {
         plan.table(name)
@@ -196,6 +197,23 @@ fn forget(conn: &mut PgConnection, seal: &Seal, blocks: &[i64], keys: &[String],
     let files = files::restore::queue(conn, seal, blocks, tenant)?;
     query(include_str!("forget.sql")).ints(blocks).texts(keys).execute(conn)?;
     pieces::destroy(conn, blocks).map(|()| files)
+}
+
+/// A hold on a tenant does not cover what is given to another. A block's own does, and so takes its place.
+/// A restore that is replayed was allowed in its time, though the holds have been replayed ahead of it.
+fn require_holds_follow(conn: &mut PgConnection, blocks: &[Block], to: &str) -> Result<()> {
+    let select = "SELECT tenant_id FROM offboard.held_tenants WHERE tenant_id = ANY ($1) AND tenant_id <> $2 \
+                  AND NOT EXISTS (SELECT FROM offboard.block_holds WHERE block_id = $3) \
+                  AND NOT EXISTS (SELECT FROM offboard.replays WHERE step ->> 'block' = $4)";
+    let (block, tenants): (_, Vec<String>) = (&blocks[0], blocks.iter().flat_map(|one| one.tenants.clone()).collect());
+    let select = query(select).texts(&tenants).text(to).int(block.id).text(&*block.subject());
+    let Some(held) = select.column::<String>(conn)?.pop() else { return Ok(()) };
+    bail!(
+        "tenant {held} is under a legal hold, which would not follow the block to another tenant; \
+         first hold the block itself, with `offboard hold add {} {}`",
+        block.object_table,
+        block.object_key
+    )
 }
 
 fn receiver(conn: &mut PgConnection, plan: &Plan, id: &str) -> Result<String> {

@@ -137,6 +137,10 @@ fn a_bad_key_deletes_nothing_and_stays_in_sight_until_it_is_dismissed() {
     assert_eq!(receipt["files"]["dismissed"][0]["reason"], "never were files");
     assert!(!receipt.to_string().contains("private-name"));
     assert_eq!(w.rows("SELECT reason FROM offboard.audit_log WHERE action = 'outbox.dismissed'"), ["never were files"]);
+    let remains = w.run_json(&["verify", "1"])["remains"].clone();
+    let left =
+        remains.as_array().unwrap().iter().find(|one| one["reason"].to_string().contains("dismissed their deletion"));
+    assert_eq!(left.map(|one| &one["count"]), Some(&json!(8)), "{remains}");
 }
 
 #[test]

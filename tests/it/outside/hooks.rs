@@ -4,6 +4,7 @@ use super::receiver::{Receiver, SECRET};
 use crate::support::clinic::{NORTH, SOUTH};
 use crate::support::outside::ONE;
 use crate::support::{World, free_port, wait_until};
+use crate::undo::{undo, undoable};
 
 pub fn add_hook(w: &World, receiver: &Receiver, name: &str, keys: &str) {
     w.set_policy(&format!("{}\n[[hook]]\nname = '{name}'\n{keys}\n", w.read("policy.toml")));
@@ -146,4 +147,22 @@ fn hooks_name_the_successor() {
     w.sql(&format!("UPDATE offboard.decommission_requests SET successor_id = '{}', successor_name = 'south'", SOUTH.0));
     w.finish(request);
     assert_eq!(receiver.messages()[0].body["data"]["successor"], json!({ "id": SOUTH.0, "name": "south" }));
+}
+
+#[test]
+fn a_restored_message_that_is_stuck_does_not_follow_the_next_departure() {
+    let (w, down, up) = (undoable(World::orgs()), Receiver::start(), Receiver::start());
+    add_hook(&w, &down, "back", "when = 'undone'");
+    add_hook(&w, &up, "billing", "when = 'after'");
+    down.answer(503, &[]);
+    w.split(ONE);
+    undo(&w, 1).ok();
+    assert_eq!(w.rows("SELECT target FROM offboard.outbox"), ["back"]);
+
+    let second = w.request(ONE);
+    w.run(&["run", "--once"]);
+    let tries = down.messages().len();
+    down.answer(204, &[]);
+    w.finish(second);
+    assert_eq!((down.messages().len(), up.messages().len(), w.outbox().len()), (tries, 2, 0));
 }

@@ -11,6 +11,7 @@ pub mod hooks;
 mod late;
 mod leases;
 mod mentions;
+mod neighbours;
 pub mod receiver;
 mod restore;
 mod settings;

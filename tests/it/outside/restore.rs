@@ -8,7 +8,7 @@ use offboard::app::App;
 use offboard::files;
 use offboard::settings::Settings;
 
-use crate::support::outside::{ONE, ORIGINALS};
+use crate::support::outside::{ONE, ORIGINALS, TEN};
 use crate::support::{Output, World};
 
 /// Puts bill 1 back for organisation 10.
@@ -137,4 +137,31 @@ fn restored_folders_and_files_take_the_group_of_their_parent() {
     for path in ["1", "1/deep", "1/deep/bill"] {
         assert_eq!(fs::metadata(parent.join(path)).unwrap().gid(), group, "{path}");
     }
+}
+
+#[test]
+fn a_shared_file_that_has_been_edited_stays_and_the_rows_are_restored() {
+    let w = world();
+    w.name_file("notes", TEN, "t/1/deep/bill");
+    w.split(ONE);
+    w.write("store/t/1/deep/bill", "edited");
+    restore_by_command(&w).ok();
+    assert_eq!((w.ids("bills"), w.all_files()), (vec![1], vec!["t/1/deep/bill".to_owned()]));
+    assert_eq!(w.read("store/t/1/deep/bill"), "edited");
+}
+
+#[test]
+fn a_block_leaves_a_tenant_s_hold_only_under_one_of_its_own() {
+    let w = world();
+    w.split(ONE);
+    w.run(&["hold", "add", "--tenant", "1", "--reason", "court"]).ok();
+    restore_by_command(&w).exits(1).says("offboard hold add bills 1");
+    assert_eq!(w.blocks(), ["bills 1"]);
+
+    w.run(&["hold", "add", "bills", "1", "--reason", "court"]).ok();
+    restore_by_command(&w).ok();
+    w.split(TEN);
+    w.lapse_all();
+    w.cleanup();
+    assert_eq!([w.blocks(), w.vault_files()], [["bills 1"], ["t/1/deep/bill"]]);
 }

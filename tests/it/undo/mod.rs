@@ -3,6 +3,7 @@
 mod conflicts;
 mod crashes;
 mod detaching;
+mod files;
 mod round_trips;
 mod shapes;
 mod suspension;

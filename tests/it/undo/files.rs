@@ -1,0 +1,112 @@
+//! The journal's copies of files: shared ones, lost ones, and keys that are used twice.
+
+use std::fs;
+use std::time::UNIX_EPOCH;
+
+use serde_json::Value;
+
+use super::{assert_nothing_is_kept, undo, undo_skipping, undoable};
+use crate::support::World;
+use crate::support::outside::{ONE, TEN};
+
+/// The copies' keys, less the inventories.
+fn copies(w: &World) -> impl Iterator<Item = String> {
+    w.all_files().into_iter().filter(|key| key.starts_with("offboard-undo/") && !key.ends_with(".keys"))
+}
+
+/// What `verify` says of them.
+fn reported(w: &World) -> Value {
+    let remains = w.run_json(&["verify", "1"])["remains"].clone();
+    remains.as_array().unwrap().iter().find(|one| one["place"] == "journal's files").unwrap().clone()
+}
+
+#[test]
+fn a_shared_file_comes_back_whatever_became_of_it_and_an_edit_is_kept() {
+    let w = undoable(World::orgs());
+    let keys = ["blocked", "deleted", "edited", "removed"];
+    w.add_files("notes", ONE, &keys);
+    w.add_files("bills", TEN, &keys[..1]);
+    w.add_files("notes", TEN, &keys[1..]);
+    w.split(ONE);
+    assert_eq!((&w.receipt(1)["files"]["kept"], &reported(&w)["count"]), (&4.into(), &4.into()));
+    fs::write(w.store().join("deleted"), "written in place").unwrap();
+    w.split(TEN);
+    w.run(&["finalise", "2"]).ok();
+    w.write("store/edited", "newer");
+
+    undo(&w, 1).ok().says("3 files");
+    assert_eq!(keys.map(|key| w.read(&format!("store/{key}"))), ["blocked", "deleted", "newer", "removed"]);
+    assert_eq!((copies(&w).count(), w.vault_files()), (0, vec!["blocked".to_owned()]));
+}
+
+#[test]
+fn a_shared_file_s_copy_goes_with_the_journal() {
+    let w = undoable(World::orgs());
+    w.add_files("notes", ONE, &["logo"]);
+    w.name_file("notes", TEN, "logo");
+    w.split(ONE);
+    assert!(
+        reported(&w)["reason"].as_str().unwrap().starts_with("an unencrypted copy for `offboard undo 1`, kept until")
+    );
+    w.run(&["finalise", "1"]).ok();
+    assert_eq!(w.all_files(), ["logo"]);
+}
+
+#[test]
+fn a_deleted_row_s_file_comes_back_once_with_its_block_and_also_without() {
+    let w = undoable(World::orgs());
+    w.add_files("bills", ONE, &["t/1/both"]);
+    w.name_file("notes", ONE, "t/1/both");
+    w.split(ONE);
+    undo(&w, 1).ok().says("1 block, 1 file");
+    assert_eq!(w.all_files(), ["t/1/both"]);
+    assert_nothing_is_kept(&w);
+
+    let second = w.split(ONE);
+    w.run(&["blocks", "restore", "bills", "1", "--to", "10", "--reason", "asked"]).ok();
+    w.split(TEN);
+    assert!(w.files().is_empty());
+    undo_skipping(&w, second);
+    assert_eq!((w.ids("notes"), w.read("store/t/1/both")), (vec![1], "t/1/both".to_owned()));
+}
+
+#[test]
+fn a_neighbour_s_edit_of_a_shared_file_does_not_keep_a_block_away() {
+    let w = undoable(World::orgs());
+    w.add_files("bills", ONE, &["terms"]);
+    w.name_file("notes", TEN, "terms");
+    w.split(ONE);
+    w.write("store/terms", "edited");
+    undo(&w, 1).ok();
+    assert_eq!(
+        (w.ids("bills"), w.all_files(), w.read("store/terms")),
+        (vec![1], vec!["terms".into()], "edited".into())
+    );
+}
+
+#[test]
+fn a_lost_copy_is_a_conflict_and_a_file_that_was_missing_is_none() {
+    let w = undoable(World::orgs());
+    w.add_files("notes", ONE, &["kept", "lost"]);
+    w.name_file("notes", ONE, "missing");
+    w.split(ONE);
+    assert_eq!(reported(&w)["count"], 2);
+    let lost = copies(&w).find(|copy| w.read(&format!("store/{copy}")) == "lost").unwrap();
+    fs::remove_file(w.store().join(lost)).unwrap();
+
+    undo(&w, 1).exits(1).says("its copy is missing");
+    undo_skipping(&w, 1).says("skipped: 1 in store default");
+    assert_eq!((w.ids("notes"), w.all_files()), (vec![1, 2, 3], vec!["kept".to_owned()]));
+}
+
+#[test]
+fn a_later_stray_does_not_take_the_place_of_a_row_s_file() {
+    let w = undoable(World::orgs());
+    w.add_files("notes", ONE, &["t/1/a"]);
+    w.split(ONE);
+    fs::File::open(w.write("store/t/1/a", "placeholder")).unwrap().set_modified(UNIX_EPOCH).unwrap();
+    w.cleanup();
+    assert_eq!((w.files().len(), &reported(&w)["count"]), (0, &1.into()));
+    undo(&w, 1).ok().says("0 blocks, 1 file");
+    assert_eq!((w.all_files(), w.read("store/t/1/a")), (vec!["t/1/a".to_owned()], "t/1/a".to_owned()));
+}
