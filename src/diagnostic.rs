@@ -35,6 +35,7 @@ pub enum Code {
     Unsupported,
     MissingPrivilege,
     RowSecurity,
+    SearchPath,
     SystemTenant,
     RenamedTable,
     Store,

@@ -1,5 +1,6 @@
 //! The application's schema, as PostgreSQL describes it.
 
+mod equality;
 mod heirs;
 mod keys;
 mod names;
@@ -11,6 +12,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use diesel::PgConnection;
+pub use equality::Collation;
 pub use names::{says_file, says_secret};
 pub use reads::{Readings, Reads};
 use serde::Deserialize;
@@ -49,6 +51,24 @@ pub struct Relation {
     pub triggers: Vec<String>,
     /// One of them is a constraint trigger that can wait for the commit.
     pub has_deferred_triggers: bool,
+    pub rewrites: Vec<Rewrite>,
+}
+
+/// What CREATE RULE makes.
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+pub struct Rewrite {
+    pub name: String,
+    pub event: Event,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+pub enum Event {
+    #[serde(rename = "2")]
+    Update,
+    #[serde(rename = "3")]
+    Insert,
+    #[serde(rename = "4")]
+    Delete,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -73,6 +93,8 @@ pub struct Column {
     pub base_type: String,
     pub family: Family,
     pub max_length: Option<u32>,
+    /// `None` for the database's own.
+    pub collation: Option<Collation>,
     /// No row has NULL in it.
     pub not_null: bool,
     /// NULL cannot be written to it. Under `NOT NULL … NOT VALID`, older rows may have one all the same.
@@ -234,6 +256,7 @@ impl Column {
             base_type: base_type.to_owned(),
             family,
             max_length: None,
+            collation: None,
             not_null: false,
             required: false,
             generated: false,
@@ -265,20 +288,5 @@ impl Column {
 
     pub fn is_number(&self) -> bool {
         self.family == Family::Integer || self.base_type == "numeric"
-    }
-
-    /// Its `value`, with the text form that the same value has in `other`: 10, and not 10.00.
-    pub fn spelt_as(&self, other: &Column, value: String) -> String {
-        if self.base_type == "numeric" && other.family == Family::Integer {
-            format!("trim_scale({value})")
-        } else {
-            value
-        }
-    }
-
-    /// Whether `=` works between the two as they are.
-    pub fn compares_with(&self, other: &Column) -> bool {
-        self.base_type == other.base_type
-            || (self.family == other.family && matches!(self.family, Family::Integer | Family::Text))
     }
 }

@@ -58,6 +58,9 @@ columns AS MATERIALIZED (
             WHEN b.typname = 'bytea' THEN 'bytes'
             ELSE 'other' END,
         'max_length', CASE WHEN b.typname IN ('varchar', 'bpchar') THEN nullif(greatest(a.atttypmod, d.typmod), -1) - 4 END,
+        'collation', CASE WHEN a.attcollation NOT IN (0, 100) THEN
+            (SELECT json_build_object('name', format('%s.%I', collnamespace::regnamespace, collname), 'is_deterministic', collisdeterministic)
+             FROM pg_collation WHERE oid = a.attcollation) END,
         'not_null', (a.attnotnull AND (m.oid, ARRAY[a.attnum]) NOT IN (SELECT conrelid, conkey FROM pg_constraint WHERE contype = 'n' AND NOT convalidated AND conkey IS NOT NULL))
                     OR coalesce(d.not_null, false),
         'required', a.attnotnull OR coalesce(d.not_null, false),
@@ -142,18 +145,24 @@ triggers AS MATERIALIZED (
     FROM pg_trigger t JOIN member m ON m.oid = t.tgrelid
     WHERE NOT t.tgisinternal AND t.tgtype & 24 <> 0 AND t.tgenabled IN ('O', 'A')
     GROUP BY m.root
+),
+-- A partition's rules do not apply to a statement on its root. In ev_type, 1 is SELECT.
+rewrites AS MATERIALIZED (
+    SELECT ev_class, json_agg(json_build_object('name', rulename, 'event', ev_type) ORDER BY rulename) AS list
+    FROM pg_rewrite WHERE ev_type <> '1' AND ev_enabled IN ('O', 'A') GROUP BY ev_class
 )
 SELECT json_build_object(
     'oid', m.oid::bigint, 'name', m.name, 'schema', m.nspname, 'bare_name', m.relname, 'kind', m.relkind,
     'inherits', coalesce(a.parents, '[]'), 'foreign_partition', p.name,
     'columns', coalesce(c.list, '[]'), 'indexes', coalesce(i.list, '[]'),
     'foreign_keys', coalesce(f.list, '[]'), 'delete_triggers', coalesce(t.on_delete, '[]'),
-    'triggers', coalesce(t.names, '[]'), 'has_deferred_triggers', t.is_deferred IS TRUE)::text AS json
+    'triggers', coalesce(t.names, '[]'), 'has_deferred_triggers', t.is_deferred IS TRUE, 'rewrites', coalesce(r.list, '[]'))::text AS json
 FROM member m
 LEFT JOIN columns c ON c.root = m.oid
 LEFT JOIN indexes i ON i.root = m.oid
 LEFT JOIN foreign_keys f ON f.root = m.oid
 LEFT JOIN triggers t ON t.root = m.oid
+LEFT JOIN rewrites r ON r.ev_class = m.oid
 LEFT JOIN ancestry a ON a.inhrelid = m.oid
 LEFT JOIN foreign_partitions p ON p.root = m.oid
 WHERE m.oid = m.root

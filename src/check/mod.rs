@@ -4,8 +4,10 @@ mod data;
 mod extensions;
 mod large_objects;
 mod moving_keys;
+mod operators;
 mod outside;
 mod privileges;
+mod rewrites;
 pub mod rows;
 mod samples;
 pub mod screen;
@@ -47,6 +49,7 @@ pub async fn all(app: &App, source: &str, schema_only: bool) -> Result<Vec<Diagn
             }
             if let Some(plan) = &plan {
                 found.extend(with_server(conn, plan, schema_only, &found)?);
+                found.extend(rewrites::problems(plan, &settings.worker));
             }
             Ok((plan, found))
         };
@@ -70,6 +73,7 @@ pub async fn all(app: &App, source: &str, schema_only: bool) -> Result<Vec<Diagn
 pub async fn fit(app: &App) -> Result<Arc<Plan>> {
     let plan = app.plan().await?;
     let mut found = settings::problems(&app.settings, &plan.policy);
+    found.extend(rewrites::problems(&plan, &app.settings.worker));
     let for_server = plan.clone();
     let lock_timeout = app.settings.worker.lock_timeout;
     let against_database = move |conn: &mut PgConnection| {
@@ -93,6 +97,7 @@ fn with_server(
         found.extend(compile(conn, &probe)?.filter(|problem| minds_denial || problem.code != Code::MissingPrivilege));
     }
     if !schema_only {
+        found.extend(operators::problems(conn, plan)?);
         let has = |wanted: &dyn Fn(&Diagnostic) -> bool| {
             earlier.iter().any(|diagnostic| diagnostic.is_error() && wanted(diagnostic))
         };

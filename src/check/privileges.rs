@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use serde::Deserialize;
 
+use crate::catalog::Kind;
 use crate::db::query;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::plan::{Plan, Table};
@@ -26,6 +27,12 @@ struct Rights {
     delete: bool,
     refresh: bool,
     hides_rows: bool,
+}
+
+#[derive(Deserialize)]
+struct Partition {
+    name: String,
+    closed_schema: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -85,6 +92,11 @@ pub fn missing(conn: &mut PgConnection, plan: &Plan) -> Result<Vec<Diagnostic>> 
             );
             problems.push(lacks(format!("refresh `{name}`"), remedy));
         }
+        if is_followed_by_place(plan, table)
+            && let Some(grant) = grant_on_partitions(conn, table, &role)?
+        {
+            problems.push(lacks(format!("SELECT in each partition of `{name}`, which has no key"), grant));
+        }
         if rights.hides_rows && is_read(plan, table) {
             let message = format!(
                 "row-level security may hide rows of `{name}` from the role {role}, and they would be forgotten"
@@ -108,6 +120,25 @@ pub fn missing(conn: &mut PgConnection, plan: &Plan) -> Result<Vec<Diagnostic>> 
         found.push(lacks(format!("{absent} in `{}`{more}", tables[0].name()), grant).at(tables[0].span()));
     }
     Ok(found)
+}
+
+/// Whether a row that is updated must be found again by `currtid2`, which asks for the partition's own grant.
+fn is_followed_by_place(plan: &Plan, table: &Table) -> bool {
+    table.relation.kind == Kind::Partitioned
+        && table.key.is_empty()
+        && table.rules.iter().any(|rule| !rule.detaches.is_empty() || !plan.moved_columns(table, rule).is_empty())
+}
+
+fn grant_on_partitions(conn: &mut PgConnection, table: &Table, role: &str) -> Result<Option<String>> {
+    let closed: Vec<Partition> = query(include_str!("partitions.sql")).int(table.relation.oid).rows(conn)?;
+    let schemas = closed.iter().filter_map(|partition| partition.closed_schema.as_ref()).unique();
+    let usage = schemas.map(|schema| format!("GRANT USAGE ON SCHEMA {schema} TO {role}; ")).join("");
+    let names = closed.iter().map(|partition| &partition.name).join(", ");
+    Ok((!closed.is_empty()).then(|| {
+        format!(
+            "{usage}GRANT SELECT ON {names} TO {role}; -- later partitions need it too, unless the table gets a key"
+        )
+    }))
 }
 
 /// Locking a row takes UPDATE too.

@@ -32,8 +32,9 @@ impl Plan {
 
     /// A table whose rows `move` points at the system tenant or at its rows, and so at no successor's.
     pub fn bound_to_system_tenant(&self) -> Option<&Table> {
-        let mut movers =
-            self.rules().filter(|(_, rule)| self.links_of(&rule.lineage()).any(|link| rule.repoints(link)));
+        let mut movers = self
+            .rules()
+            .filter(|(_, rule)| self.links_of(&rule.lineage()).any(|link| self.points_elsewhere(rule, link)));
         movers.next().map(|(table, _)| table)
     }
 }

@@ -39,6 +39,30 @@ impl Plan {
         false
     }
 
+    /// The rules whose rows can end in the vault: objects, records, what those need, and what follows any of them.
+    pub fn blockable(&self) -> BTreeSet<(TableId, usize)> {
+        let mut open: Vec<(&Table, &Rule)> =
+            self.rules().filter(|(_, rule)| matches!(rule.role(), Role::Object | Role::Record)).collect();
+        let mut found: BTreeSet<(TableId, usize)> = BTreeSet::new();
+        while let Some((table, rule)) = open.pop() {
+            if !found.insert((table.id, rule.index)) {
+                continue;
+            }
+            for link in self.links_of(&table.outgoing).filter(|link| rule.detach(link).is_none()) {
+                let parent = &self.tables[link.parent];
+                let is_deleted =
+                    |rule: &&Rule| matches!(rule.role(), Role::Owned | Role::Part) || rule.role().follows();
+                open.extend(parent.rules.iter().filter(is_deleted).map(|rule| (parent, rule)));
+            }
+            for link in self.links_of(&table.incoming) {
+                let child = &self.tables[link.child];
+                let follows = |rule: &&Rule| rule.role().follows() && rule.parents.contains(&link.id);
+                open.extend(child.rules.iter().filter(follows).map(|rule| (child, rule)));
+            }
+        }
+        found
+    }
+
     /// The tables through which a row under `rule` can have its tenant, at any depth, starting along `links`.
     pub fn ancestors(&self, links: &[LinkId]) -> Vec<&Table> {
         let mut open: Vec<TableId> = self.links_of(links).map(|link| link.parent).collect();
@@ -122,7 +146,8 @@ impl Plan {
 
     /// Whether an index on the child starts with exactly the link's columns, as they are compared.
     pub fn is_indexed(&self, link: &Link) -> bool {
-        let is_uncast = link.columns.iter().zip(&link.targets).all(|(column, target)| column.compares_with(target));
+        let is_uncast =
+            link.columns.iter().zip(&link.targets).all(|(column, target)| column.cast_to_meet(target) == Some(""));
         let serves = |index: &Index| {
             let leading = index.columns.iter().map_while(Option::as_ref).take_while(|name| link.has_column(name));
             index.on_root && index.predicate.is_none() && leading.count() == link.columns.len()

@@ -262,8 +262,18 @@ impl Link {
                 false => format!("{target}::text = ANY ({list}::text[])").into(),
             };
         }
-        let pairs = self.columns.iter().zip(&self.targets).map(|pair| Link::compared(pair, &child, &parent));
-        sql::all_of(pairs.map(|(column, target)| format!("{column} = {target}")))
+        let equals = |(column, target): (&Column, &Column)| {
+            // A foreign key proves that the one type converts to the other.
+            let (own, other) = match self.is_constraint && column.cast_to_meet(target).is_none() {
+                true => {
+                    let cast = format!("{}::{}{}", child(column), target.base_type, column.collate_to_meet(target));
+                    (cast, parent(target))
+                }
+                false => Link::compared((column, target), &child, &parent),
+            };
+            format!("{own} = {other}")
+        };
+        sql::all_of(self.columns.iter().zip(&self.targets).map(equals))
     }
 
     /// One column and its target, in forms between which `=` works.
@@ -272,8 +282,13 @@ impl Link {
         child: impl Fn(&Column) -> String,
         parent: impl Fn(&Column) -> String,
     ) -> (String, String) {
-        let cast = if column.compares_with(target) { "" } else { "::text" };
-        (column.spelt_as(target, child(column)) + cast, target.spelt_as(column, parent(target)) + cast)
+        let (own, other) = match column.cast_to_meet(target) {
+            Some(cast) => (child(column) + cast, parent(target)),
+            None => {
+                (column.spelt_as(target, child(column)) + "::text", target.spelt_as(column, parent(target)) + "::text")
+            }
+        };
+        (own + &column.collate_to_meet(target), other)
     }
 }
 

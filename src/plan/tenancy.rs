@@ -280,10 +280,11 @@ impl Plan {
             _ => self.keys_of(tenants),
         };
         let test = if tenants == Tenants::Live { "<> ALL" } else { "= ANY" };
-        if column.compares_with(self.tenant_key()) && !self.is_erasure() {
-            format!("{value} {test} ({set}::{}[])", self.tenant_key().base_type)
+        let (key, value) = (self.tenant_key(), column.spelt_as(self.tenant_key(), value.to_owned()));
+        if column.compares_with(key) && !self.is_erasure() {
+            format!("{value}{} {test} ({set}::{}[])", column.collate_to_meet(key), key.base_type)
         } else {
-            format!("{}::text {test} ({set})", column.spelt_as(self.tenant_key(), value.to_owned()))
+            format!("{value}::text {test} ({set})")
         }
     }
 

@@ -24,7 +24,7 @@ pub struct Witness<'a> {
 /// The errors under which the policy's SQL cannot be tried on rows.
 pub fn is_in_the_way(error: &Diagnostic) -> bool {
     use Code::*;
-    error.is_error() && matches!(error.code, BadSql | MissingPrivilege | RowSecurity | TenantCycle)
+    error.is_error() && matches!(error.code, BadSql | MissingPrivilege | RowSecurity | SearchPath | TenantCycle)
 }
 
 /// Samples the rows, or with `schema_only` none, and lets `hear` question them. It blocks.

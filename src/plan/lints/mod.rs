@@ -25,6 +25,7 @@ pub fn errors(plan: &Plan) -> Vec<Diagnostic> {
         tenants::former_names(plan),
         moves::no_system_tenant(plan),
         moves::stuck(plan),
+        moves::renumbered(plan),
         moves::tied(plan).into_iter().filter(Diagnostic::is_error).collect(),
         references::undecided(plan),
         references::unconfirmed_triggers(plan),

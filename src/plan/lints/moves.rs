@@ -44,6 +44,28 @@ pub fn stuck(plan: &Plan) -> Vec<Diagnostic> {
     errors
 }
 
+/// A row that moves with the old number of a parent to which `move` gives a new one.
+pub fn renumbered(plan: &Plan) -> Vec<Diagnostic> {
+    let mut errors = Vec::new();
+    for (table, rule) in plan.rules().filter(|(table, rule)| plan.can_move(table, rule)) {
+        let is_settled = |link: &Link| {
+            rule.detach(link).is_some() || plan.is_carried(rule, link) || plan.points_elsewhere(rule, link)
+        };
+        for link in plan.links_of(&table.outgoing).filter(|link| !is_settled(link)) {
+            if let Some(column) = plan.renumbered(link).find(|column| !plan.writes(rule, column)) {
+                let (name, parent) = (&column.name, plan.tables[link.parent].name());
+                let message = format!(
+                    "`move` changes what `{}.{name}` refers to in `{parent}`, so a row that moves would lose its parent or find another tenant's",
+                    table.name()
+                );
+                let help = format!("give it the same value as its parent with move = {{ {name} = \"…\" }}");
+                errors.push(Diagnostic::error(Code::CannotMove, message, help).at(rule.span()));
+            }
+        }
+    }
+    errors
+}
+
 /// A row that stays, tied by its key to one that moves.
 pub fn tied(plan: &Plan) -> Vec<Diagnostic> {
     let mut found = Vec::new();

@@ -1,12 +1,10 @@
 //! The choices that the policy must make about references and triggers.
 
-use std::collections::BTreeSet;
-
 use itertools::Itertools;
 
 use crate::diagnostic::{Code, Diagnostic};
 use crate::plan::Plan;
-use crate::plan::model::{Link, Rule, Table, TableId};
+use crate::plan::model::{Link, Rule, Table};
 use crate::policy::{Role, is_listed};
 use crate::spelling;
 
@@ -25,21 +23,23 @@ pub fn undecided(plan: &Plan) -> Vec<Diagnostic> {
         for link in
             plan.links_of(&table.outgoing).filter(|link| plan.tables[link.parent].has(Role::Owned) && !is_decided(link))
         {
-            let column = link.columns.iter().rfind(|column| !plan.says_whose(rule, &column.name));
-            let column = column.unwrap_or(&link.columns[0]);
+            let column = plan.telling_column(rule, link);
             let (name, parent) = (&column.name, plan.tables[link.parent].name());
             let message = format!(
                 "`{}.{name}` can stay visible while the row of `{parent}` that it refers to is to be deleted",
                 table.name()
             );
+            let error = |help: String| Diagnostic::error(Code::DetachOrHolds, &message, help).at(rule.span());
             let holds = format!("add holds = [\"{name}\"] to keep that row");
-            let help = if column.required && !link.is_list() {
-                holds
+            errors.push(if plan.can_move(table, rule) && plan.can_lose_parent(rule, link) {
+                // A row cannot hold what it no longer refers to once it has moved.
+                error(plan.ways_to_let_go(rule, link))
+            } else if column.required && !link.is_list() {
+                error(holds).mended_by(table.name(), "holds", name)
             } else {
-                format!("{holds}, or detach = [\"{name}\"] to null the reference")
-            };
-            let error = Diagnostic::error(Code::DetachOrHolds, message, help).at(rule.span());
-            errors.push(error.mended_by(table.name(), "holds", name));
+                let help = format!("{holds}, or detach = [\"{name}\"] to null the reference");
+                error(help).mended_by(table.name(), "holds", name)
+            });
         }
     }
     errors
@@ -94,7 +94,7 @@ pub fn held_sessions(plan: &Plan) -> Vec<Diagnostic> {
 
 /// A DELETE trigger could copy a row that is being blocked back into sight.
 pub fn unconfirmed_triggers(plan: &Plan) -> Vec<Diagnostic> {
-    let blockable = blockable(plan);
+    let blockable = plan.blockable();
     let mut errors = Vec::new();
     for (table, rule) in plan.rules() {
         let triggers: &[String] = &table.relation.delete_triggers;
@@ -125,27 +125,4 @@ pub fn unconfirmed_triggers(plan: &Plan) -> Vec<Diagnostic> {
         }
     }
     errors
-}
-
-/// The rules whose rows can end in the vault: objects, records, what those need, and what follows any of them.
-fn blockable(plan: &Plan) -> BTreeSet<(TableId, usize)> {
-    let mut open: Vec<(&Table, &Rule)> =
-        plan.rules().filter(|(_, rule)| matches!(rule.role(), Role::Object | Role::Record)).collect();
-    let mut found: BTreeSet<(TableId, usize)> = BTreeSet::new();
-    while let Some((table, rule)) = open.pop() {
-        if !found.insert((table.id, rule.index)) {
-            continue;
-        }
-        for link in plan.links_of(&table.outgoing).filter(|link| rule.detach(link).is_none()) {
-            let parent = &plan.tables[link.parent];
-            let is_deleted = |rule: &&Rule| matches!(rule.role(), Role::Owned | Role::Part) || rule.role().follows();
-            open.extend(parent.rules.iter().filter(is_deleted).map(|rule| (parent, rule)));
-        }
-        for link in plan.links_of(&table.incoming) {
-            let child = &plan.tables[link.child];
-            let follows = |rule: &&Rule| rule.role().follows() && rule.parents.contains(&link.id);
-            open.extend(child.rules.iter().filter(follows).map(|rule| (child, rule)));
-        }
-    }
-    found
 }

@@ -5,6 +5,7 @@ FROM (SELECT xmin, ctid FROM own
       UNION ALL SELECT xmin, ctid FROM pg_index WHERE indrelid IN (SELECT oid FROM own)
       UNION ALL SELECT xmin, ctid FROM pg_constraint WHERE oid >= 16384
       UNION ALL SELECT xmin, ctid FROM pg_trigger
+      UNION ALL SELECT xmin, ctid FROM pg_rewrite WHERE oid >= 16384 AND ev_type <> '1'
       UNION ALL SELECT xmin, ctid FROM pg_inherits
       UNION ALL SELECT xmin, ctid FROM pg_type WHERE oid >= 16384 AND typtype IN ('d', 'e')
       UNION ALL SELECT xmin, ctid FROM pg_namespace WHERE nspname NOT LIKE 'pg\_%') version

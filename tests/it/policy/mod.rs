@@ -54,7 +54,7 @@ impl World {
     }
 
     /// Runs the statements that `check` gives as its help.
-    fn follow_help(&self) {
+    pub fn follow_help(&self) {
         for diagnostic in self.diagnostics(&[]) {
             self.sql(diagnostic["help"].as_str().unwrap().lines().last().unwrap());
         }

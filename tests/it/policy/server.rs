@@ -1,6 +1,7 @@
 //! What `check` says of privileges and rows, which `--schema-only` leaves out.
 
 use super::quiet_clinic;
+use crate::shapes::{ACME, rule, with_orgs};
 use crate::support::{World, clinic, outside};
 
 fn as_new_role(w: &World) -> String {
@@ -106,4 +107,26 @@ fn a_table_renamed_while_its_rows_are_blocked_needs_was() {
     w.run(&["check"]).exits(1).says("error[renamed-table]").says("was = \"invoices\"");
     w.edit_policy("\"bills\"", "\"bills\"\nwas = \"invoices\"");
     w.run(&["check"]).ok();
+}
+
+#[test]
+fn a_partitioned_table_without_a_key_needs_a_grant_on_its_partitions() {
+    let w = with_orgs(
+        "CREATE TABLE visitors (id int, org_id int) PARTITION BY LIST (id); CREATE SCHEMA parts;
+         CREATE TABLE parts.rest PARTITION OF visitors DEFAULT; INSERT INTO visitors VALUES (1, 1), (2, 2);
+         CREATE TABLE hits (id int, org_id int) PARTITION BY LIST (id);
+         CREATE TABLE parts.hits PARTITION OF hits DEFAULT; INSERT INTO hits VALUES (1, 1), (2, 2)",
+        &(rule("visitors", "customer", "allow = ['missing-index']")
+            + &rule("hits", "owned", "allow = ['missing-index']")),
+    );
+    let (role, url) = w.create_role("splitter");
+    w.sql(&format!(
+        "DROP SCHEMA offboard CASCADE; CREATE SCHEMA offboard AUTHORIZATION {role}; GRANT ALL ON orgs, visitors, hits TO {role}"
+    ));
+    w.configure(&format!("database.url = '{url}'"));
+    w.run(&["migrate"]).ok();
+    w.finds(&[("missing-privilege", "'visitors'", "GRANT SELECT ON parts.rest TO")]);
+    w.follow_help();
+    w.split(ACME);
+    assert_eq!([w.rows("TABLE visitors ORDER BY id"), w.rows("TABLE hits")], [vec!["1|0", "2|2"], vec!["2|2"]]);
 }

@@ -42,13 +42,6 @@ fn a_trigger_that_swallows_the_delete_fails_the_request_whole() {
 }
 
 #[test]
-fn a_rule_that_swallows_the_delete_fails_the_request_whole() {
-    let schema = notes_with_trigger("AFTER", "NULL")
-        + "DROP TRIGGER react ON notes; CREATE RULE keep AS ON DELETE TO notes DO INSTEAD NOTHING";
-    assert!(fails_whole(&with_orgs(&schema, &both_owned()), ACME).contains("notes"));
-}
-
-#[test]
 fn a_trigger_that_refuses_a_chunk_keeps_the_request_unfinished_until_it_is_mended() {
     let w = with_orgs(&notes_with_trigger("BEFORE", "RAISE 'notes are for ever'"), &both_owned());
     w.configure("worker.rows_per_transaction = 1");

@@ -1,8 +1,10 @@
 //! Refuses a split that would forget a row or reach one that it should not.
 
-use itertools::Itertools;
+mod moves;
 
-use super::forecast::is_left_behind;
+use itertools::Itertools;
+pub use moves::refuse_carried_moves;
+
 use super::reach::Reach;
 use super::work::{has_fate, has_rule};
 use crate::plan::tenancy::Way;
@@ -57,24 +59,6 @@ pub fn refuse_ambiguous_links(reach: &Reach) -> Vec<Statement> {
                 refusal(parent, format!("SELECT FROM {}, {} ob_p WHERE {condition} LIMIT 1", parent.scan(), parent.work()), &reason).when(parent, &ending)
             })
             .collect()
-}
-
-/// Moving a row changes its composite keys. A row that stays behind would be dragged along, or left dangling.
-pub fn refuse_carried_moves(reach: &Reach) -> Vec<Statement> {
-    let tied = reach.plan.links.iter().filter(|link| reach.is_whole() && reach.plan.is_tied(link));
-    tied.map(|link| {
-            let (child, parent) = reach.ends(link);
-            let holds = sql::not(child.under(|rule| rule.detach(link).is_some()));
-            let condition = sql::all![is_left_behind(reach, link), holds];
-            let reason = format!(
-                "a row of `{}` stays, but {} ties it to a row of `{}` that moves to the system tenant; make it `follows`, or list its column under `detach`",
-                child.name(),
-                link.name,
-                parent.name(),
-            );
-            refusal(child, format!("SELECT FROM {} WHERE {condition} LIMIT 1", child.scan()), &reason).when(parent, &[Fate::Move])
-        })
-        .collect()
 }
 
 /// `move` may point a row at the system tenant, and at no other.
