@@ -9,7 +9,7 @@ use diesel::PgConnection;
 use tokio_util::sync::CancellationToken;
 
 use crate::catalog::Catalog;
-use crate::db::{self, Connector, Db, locks};
+use crate::db::{self, Connector, Db, Traffic, locks};
 use crate::diagnostic::{Diagnostic, Misfit};
 use crate::plan::{self, Plan};
 use crate::policy::Policy;
@@ -21,6 +21,7 @@ use crate::text_file;
 /// Tries of a transaction that meets a lock, before the caller hears of it.
 const TRIES: u32 = 5;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const CONNECTIONS: u32 = 2;
 const SERIALIZATION_FAILURE: &str = "40001";
 
 #[derive(Clone)]
@@ -34,6 +35,7 @@ pub struct App {
     pub(crate) seal: Arc<OnceLock<Arc<Seal>>>,
     /// Whether every page and marker of the ledger has been found, since the process or the last cleanup began.
     pub(crate) is_ledger_surveyed: Arc<AtomicBool>,
+    pub(crate) traffic: Arc<Traffic>,
 }
 
 impl App {
@@ -41,13 +43,14 @@ impl App {
     pub fn new(settings: Settings) -> Result<App> {
         let connector = Connector::new(settings.database.url.expose(), settings.database.password_file.as_deref())?;
         Ok(App {
-            db: Db::new(connector.clone(), settings.worker.connections),
+            db: Db::new(connector.clone(), settings.worker.connections.unwrap_or(CONNECTIONS)),
             connector,
             stores: Stores::open(&settings)?,
             settings: Arc::new(settings),
             stop: CancellationToken::new(),
             seal: Arc::default(),
             is_ledger_surveyed: Arc::default(),
+            traffic: Arc::default(),
         })
     }
 
@@ -83,6 +86,16 @@ impl App {
                 (_, errors) => Err(Misfit(errors).into()),
             })
             .await
+    }
+
+    /// How many chunks may run side by side for now. Each keeps a core busy, and only an operator knows that the server
+    /// has another for the application.
+    pub async fn connections(&self) -> Result<usize> {
+        Ok(match self.settings.worker.connections {
+            Some(connections) => connections,
+            None if self.traffic.is_busy(&self.db).await? => 1,
+            None => CONNECTIONS,
+        } as usize)
     }
 
     /// Runs `work` where it may block, as every call to a store does.

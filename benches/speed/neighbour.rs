@@ -17,13 +17,13 @@ struct Noticed {
 /// A p99 rests on a dozen transactions of a round, so this takes twice the rounds and one more.
 pub fn traffic(rig: &Rig) -> Vec<Figure> {
     let (million, pets) = (rig.million(), rig.scaled(PETS));
-    let ours = |world: &World, connections: u32| {
-        world.configure(&format!("worker.connections = {connections}"));
+    let ours = |world: &World, settings: &str| {
+        world.configure(settings);
         let daemon = idle_daemon(world);
         during(world, pets, || _ = split(world, daemon, || request_clinics(world, 1, 1)))
     };
     let theirs = |world: &World| during(world, pets, || _ = by_hand(world));
-    let both = || [2, 1].map(|connections| rig.on_copy(&million, |world| ours(world, connections)));
+    let both = || ["", "worker.connections = 2"].map(|settings| rig.on_copy(&million, |world| ours(world, settings)));
     let rounds = rig.pairs_of(2 * rig.rounds + 1, both, || rig.on_copy(&million, theirs));
     let latency = |case: &'static str, at: usize| {
         let pairs = rounds.iter().map(|(ours, theirs)| (p99(&ours[at].latencies), p99(&theirs.latencies)));
@@ -33,7 +33,7 @@ pub fn traffic(rig: &Rig) -> Vec<Figure> {
     let (errors, waits) = all_ours.fold((0, 0), |(errors, waits), ours| (errors + ours.errors, waits + ours.row_waits));
     vec![
         latency("A neighbour's p99 latency, against that during `by_hand.sql`", 0),
-        latency("The same on one connection", 1),
+        latency("The same with `worker.connections = 2`", 1),
         Figure {
             case: "Its errors and waits for row locks",
             value: (errors + waits) as f64,

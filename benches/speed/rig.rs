@@ -60,6 +60,7 @@ impl Rig {
     pub fn world(&self, schema: &str, policy: &str) -> World {
         let world = World::on(self.cluster.clone(), schema, policy);
         world.configure("worker.poll = '25ms'\nworker.max_per_hour = 10000\nworker.undo = '7 days'");
+        world.unset("connections");
         world
     }
 

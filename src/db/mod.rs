@@ -10,6 +10,7 @@ pub mod pause;
 mod query;
 pub mod schema;
 mod shelf;
+mod traffic;
 
 use std::time::Duration;
 
@@ -24,6 +25,7 @@ pub use errors::{
 pub use query::{Blob, Query, query};
 use r2d2::{Pool, PooledConnection};
 pub use shelf::Shelf;
+pub use traffic::Traffic;
 
 /// For all but the chunks of a split.
 const POOL_SIZE: u32 = 10;

@@ -35,6 +35,8 @@ pub struct Order {
 /// Makes the request `undoing`, unless it has conflicts that are not to be skipped. Returns those.
 pub async fn begin(app: &App, plan: &Arc<Plan>, order: Order) -> Result<Vec<Conflict>> {
     let id = order.id;
+    // So that it has counted the application's writes by the time that the conflicts are listed.
+    app.connections().await?;
     loop {
         let request = app.db.transaction(move |conn| require_undoable(conn, id)).await?;
         let undo = Arc::new(undo_of(app, plan, &request).await?);

@@ -48,7 +48,7 @@ impl Request {
             ("started", self.started_at.map(time)),
             ("split", self.split_at.map(time)),
             ("ended", self.finished_at.map(time)),
-            ("undo", self.undo_until.map(|until| format!("a sealed copy of what went is kept until {}", time(until)))),
+            ("undo", self.undo_until.map(|until| format!("a copy of what went is kept until {}", time(until)))),
             ("final", self.final_at.filter(|at| Some(*at) != self.finished_at).map(time)),
         ];
         facts.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()

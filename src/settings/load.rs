@@ -52,7 +52,7 @@ fn parse(text: &str, variables: BTreeMap<String, String>, folder: PathBuf) -> Re
     ensure!(!settings.worker.lock_timeout.is_zero(), "worker.lock_timeout must be above zero");
     ensure!(settings.worker.rows_per_transaction > 0, "worker.rows_per_transaction must be above zero");
     ensure!(
-        (1..=MAX_CONNECTIONS).contains(&settings.worker.connections),
+        settings.worker.connections.is_none_or(|connections| (1..=MAX_CONNECTIONS).contains(&connections)),
         "worker.connections must be from 1 to {MAX_CONNECTIONS}"
     );
     ensure!(settings.worker.max_wal_backlog >= ByteSize::mb(1), "worker.max_wal_backlog must be at least \"1 MB\"");
@@ -89,11 +89,12 @@ fn explain(error: ConfigError) -> String {
 }
 
 /// config would round 1.6 to 2.
-pub(super) fn whole_number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
+pub(super) fn whole_number<'de, D: Deserializer<'de>, T: From<u32>>(deserializer: D) -> Result<T, D::Error> {
     let text = String::deserialize(deserializer)?;
     text.trim()
         .replace('_', "")
-        .parse()
+        .parse::<u32>()
+        .map(T::from)
         .map_err(|_| de::Error::custom(format!("`{text}` is not a whole number from 0 to {}", u32::MAX)))
 }
 

@@ -135,7 +135,7 @@ pub struct Worker {
     pub max_wal_backlog: ByteSize,
     pub pause_when: Option<String>,
     #[serde(deserialize_with = "load::whole_number")]
-    pub connections: u32,
+    pub connections: Option<u32>,
 }
 
 impl Default for Worker {
@@ -151,7 +151,7 @@ impl Default for Worker {
             max_replica_lag: Duration::from_secs(30),
             max_wal_backlog: ByteSize::gb(1),
             pause_when: None,
-            connections: 2,
+            connections: None,
         }
     }
 }

@@ -97,6 +97,8 @@ pub async fn to_the_end(app: &App, plan: &Arc<Plan>, client: Arc<dyn Client>, is
 async fn rounds(app: &App, plan: &Arc<Plan>, client: Arc<dyn Client>, changes: &mut Receipt) -> Result<End> {
     let _turn = locks::Turn::wait(&app.db).await?;
     let began = Instant::now();
+    // So that it has counted the application's writes by the time that all is decided.
+    app.connections().await?;
     for _ in 0..ROUNDS_PER_TURN {
         app.ensure_running()?;
         let (for_order, asked, settings) = (plan.clone(), client.clone(), app.settings.clone());
@@ -148,11 +150,13 @@ async fn chunks(round: Arc<Round>, changes: &mut Receipt) -> Result<Option<End>>
         let (mut tasks, mut running) = (JoinSet::new(), Vec::<Pending>::new());
         let (mut stalled, mut stop) = (Vec::<(Pending, anyhow::Error)>::new(), None);
         loop {
+            // An error must not leave chunks running, and the next of them will meet its cause.
+            let connections = app.connections().await.unwrap_or(1);
             while let Some(&next) = queue.front().filter(|_| stop.is_none() && stalled.len() < STALLS_PER_TURN) {
                 let mut unfinished = running.iter().chain(stalled.iter().map(|(chunk, _)| chunk));
                 let is_ready = unfinished.all(|earlier| earlier.slot.first_level == next.slot.last_level);
                 // A tenant's first chunk commits what must come before any change.
-                let has_room = running.len() < app.settings.worker.connections as usize
+                let has_room = running.len() < connections
                     && running.iter().all(|other| has_begun && !other.is_alone && !next.is_alone);
                 if !is_ready || !has_room {
                     break;

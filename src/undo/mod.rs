@@ -22,7 +22,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use diesel::PgConnection;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::TryStreamExt;
+use futures::stream::FuturesUnordered;
 use itertools::Itertools;
 
 use self::triggers::Triggers;
@@ -64,14 +65,17 @@ impl Undo {
                 is_of_rows && !has_triggers && one[0].level.is_some() && one[0].level == next[0].level
             };
             for level in steps.chunk_by(are_independent).collect_vec() {
-                let take = |step| self.take_step(app, step, &stamp, level.len() > 1);
-                let mut taken =
-                    stream::iter(level.to_vec()).map(take).buffer_unordered(app.settings.worker.connections as usize);
-                while let Some(pause) = taken.try_next().await? {
-                    if pause.is_some() {
-                        return Ok(pause);
+                let (mut waiting, mut running) = (level.iter().cloned(), FuturesUnordered::new());
+                loop {
+                    let room = app.connections().await?.saturating_sub(running.len());
+                    running.extend(
+                        waiting.by_ref().take(room).map(|step| self.take_step(app, step, &stamp, level.len() > 1)),
+                    );
+                    match running.try_next().await? {
+                        None => break,
+                        Some(None) => *moved = true,
+                        Some(pause) => return Ok(pause),
                     }
-                    *moved = true;
                 }
             }
         }

@@ -5,7 +5,7 @@ use diesel::PgConnection;
 use itertools::Itertools;
 
 use super::lines::Lines;
-use crate::catalog::Column;
+use crate::catalog::{Column, Event};
 use crate::journal::{Change, Part};
 use crate::plan::{Plan, Stored, Table};
 use crate::sql::{self, Condition};
@@ -56,6 +56,13 @@ pub fn fit<'a>(conn: &mut PgConnection, plan: &'a Plan, lines: &'a Lines<'a>) ->
     let Some(table) = stored.table else {
         return misfit(format!("the table is gone; if it was renamed, add was = {name:?} to its rule"));
     };
+    let event = if matches!(lines.part, Part::Changed(_)) { Event::Update } else { Event::Insert };
+    if let Some(rule) = table.relation.rewrites.iter().find(|rewrite| rewrite.event == event) {
+        return misfit(format!(
+            "CREATE RULE {} would rewrite it; disable that until the undo ends",
+            sql::ident(&rule.name)
+        ));
+    }
     let work = match &lines.part {
         Part::Changed(change) => {
             let moved = change.anchors.iter().filter(|name| change.written.contains(name));

@@ -62,6 +62,8 @@ impl World {
         let store = url::Url::from_file_path(world.store()).unwrap();
         world.write("offboard.toml", &format!("database.url = '{}'\nstores.default.url = '{store}'", world.url()));
         world.configure("worker.poll = '100ms'\nworker.undo = '0s'");
+        // Other tests write to the same server, which must not count as a busy application.
+        world.configure("worker.connections = 2");
         // Half a day away, so that a daemon's only cleanup is its first, at whatever time the tests run.
         world.configure(&format!("cleanup.schedule = '0 {} * * *'", (Utc::now().hour() + 12) % 24));
         // Apart, so that a test can take the files' store away and still have rows split.
@@ -113,6 +115,13 @@ impl World {
     pub fn configure(&self, toml: &str) {
         let mut settings: toml::Table = self.read("offboard.toml").parse().unwrap();
         merge(&mut settings, toml.parse().unwrap());
+        self.write("offboard.toml", &settings.to_string());
+    }
+
+    /// Leaves a setting of `[worker]` to the product's default.
+    pub fn unset(&self, key: &str) {
+        let mut settings: toml::Table = self.read("offboard.toml").parse().unwrap();
+        settings["worker"].as_table_mut().unwrap().remove(key);
         self.write("offboard.toml", &settings.to_string());
     }
 

@@ -9,6 +9,7 @@ mod remove;
 mod vault;
 
 use anyhow::Result;
+pub use detach::points_at;
 use diesel::PgConnection;
 use itertools::Itertools;
 pub use vault::copying;

@@ -4,9 +4,8 @@ use itertools::Itertools;
 
 use super::detach;
 use super::journal::Returning;
-use crate::catalog::Column;
 use crate::journal::Kind;
-use crate::plan::{Link, Mover, Plan, Tenants, graph};
+use crate::plan::{Link, Plan, Tenants, graph};
 use crate::split::chunk::Chunk;
 use crate::split::manifest::pack::Placed;
 use crate::split::manifest::rows::Binder;
@@ -22,10 +21,6 @@ pub fn move_rows(chunk: &Chunk) -> Vec<Statement> {
         return Vec::new();
     }
     let mut statements = detach::sever(chunk);
-    for pack in &movers {
-        let at_risk = plan.links_of(&pack.table.outgoing).filter(|link| plan.can_lose_parent(pack.rule, link));
-        statements.extend(at_risk.map(|link| refuse_parting(chunk, pack, link)));
-    }
     // Tables tied by a composite key move in one statement, since keys are checked at its end.
     let tied = plan.links.iter().filter(|link| plan.is_tied(link));
     let ties = tied.flat_map(|link| [(link.child, link.parent), (link.parent, link.child)]);
@@ -102,29 +97,6 @@ fn move_together(chunk: &Chunk, movers: &[&Placed]) -> Statement {
         .capturing(returning.capture(Kind::Moves))
         .writing_to(movers.iter().map(|pack| pack.table))
         .with(Effect::Refuses(reason))
-}
-
-/// Deciding found no such row, but the link may have been set since.
-fn refuse_parting(chunk: &Chunk, pack: &Placed, link: &Link) -> Statement {
-    let (Placed { table, rule, .. }, plan, binder) = (*pack, chunk.reach.plan, Binder::showing_size(true));
-    let values = values::of(plan, table, rule, Fate::Move);
-    let names = (0..values.len()).map(values::name).collect_vec();
-    let given = |column: &Column| {
-        values.iter().position(|value| value.target == Some(column)).map(|at| format!("ob_w.{}", names[at]))
-    };
-    let parents = chunk.of(chunk.reach.ends(link).1, &[Fate::Move]);
-    let condition = sql::all![
-        table.is_row("ob_w"),
-        plan.changes_link(&Mover { rule, old: &table.columns(), given: &given }, link),
-        (!parents.is_empty()).then(|| format!("NOT {}", detach::points_at(&binder, chunk, link, &parents))),
-    ];
-    let sql = format!(
-        "SELECT FROM {}, (SELECT * FROM {} OFFSET 0) ob_w WHERE {condition} HAVING count(*) > 0",
-        table.scan(),
-        rows(&binder, pack, &names.iter().map(String::as_str).collect_vec()),
-    );
-    let reason = plan.loss_of_parent(rule, link);
-    binder.statement(format!("check what {} leads to", link.name), sql).with(Effect::Refuses(reason))
 }
 
 /// A row that has its tenant through another table has only moved if `move` points it at the system tenant's.

@@ -4,6 +4,7 @@
 
 pub mod locking;
 pub mod objections;
+mod parting;
 mod stamp;
 
 use std::ops::ControlFlow::{self, Break, Continue};

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::Chunk;
+use super::{Chunk, parting};
 use crate::plan::needs::has_needs;
 use crate::plan::tenancy::Way;
 use crate::plan::tombstones::is_tombstone;
@@ -24,6 +24,7 @@ pub fn all(chunk: &Chunk, relies_on_keys: bool) -> Vec<Statement> {
     for pack in &chunk.packs {
         statements.extend(no_longer_theirs(plan, pack));
         statements.extend(needed(plan, pack));
+        statements.extend(parting::all(chunk, pack));
         let is_checked = |link: &Link| relies_on_keys && link.refuses() && Fate::GOING.contains(&pack.fate());
         let unchecked = plan.links_of(&pack.table.incoming).filter(|link| !is_checked(link));
         statements.extend(unchecked.filter_map(|link| referred_to(chunk, pack, link)));

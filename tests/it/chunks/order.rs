@@ -1,13 +1,14 @@
 //! Which chunks come first, and which run side by side.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use offboard::split::turn::FAIR_TURN;
 
 use super::{APPOINTMENTS, confirm_trigger};
-use crate::support::World;
 use crate::support::clinic::NORTH;
 use crate::support::crowd::EAST;
+use crate::support::{Session, Stop, World};
 
 #[test]
 fn moves_come_first_and_the_staff_and_the_tenant_are_anonymised_last() {
@@ -24,10 +25,11 @@ fn moves_come_first_and_the_staff_and_the_tenant_are_anonymised_last() {
 }
 
 /// The most chunks that are under way while one removes appointments.
-fn chunks_at_once(w: World) -> usize {
+fn chunks_at_once(w: World, mut meanwhile: impl FnMut(&World, &Stop)) -> usize {
     w.sql(APPOINTMENTS);
     let (mut watch, mut open, mut most) = (w.watch(NORTH), HashSet::new(), 0);
     watch.find(|stop| {
+        meanwhile(&w, stop);
         if stop.is_chunk && !(stop.is_commit() && stop.is_done) {
             open.insert(stop.pid);
         } else {
@@ -43,14 +45,34 @@ fn chunks_at_once(w: World) -> usize {
 
 #[test]
 fn two_chunks_run_side_by_side_but_not_under_a_trigger() {
-    assert_eq!(chunks_at_once(World::quiet_crowd().in_chunks_of(5)), 2);
+    assert_eq!(chunks_at_once(World::quiet_crowd().in_chunks_of(5), |_, _| ()), 2);
     let w = World::quiet_crowd().in_chunks_of(5);
     w.sql(
         "CREATE FUNCTION notice() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
          CREATE TRIGGER notices AFTER DELETE ON appointments FOR EACH ROW EXECUTE FUNCTION notice()",
     );
     confirm_trigger(&w, "appointments", "notices");
-    assert_eq!(chunks_at_once(w), 1);
+    assert_eq!(chunks_at_once(w, |_, _| ()), 1);
+}
+
+#[test]
+fn nor_by_default_while_the_application_writes_steadily() {
+    let w = World::quiet_crowd().in_chunks_of(5);
+    w.unset("connections");
+    let commits = "pg_stat_get_db_xact_commit((SELECT oid FROM pg_database WHERE datname = current_database()))";
+    let write = |w: &World, stop: &Stop| {
+        if stop.is_about_to("pack the blocks") {
+            // The last count must have run out.
+            std::thread::sleep(Duration::from_secs(2));
+        } else if stop.is_before("pg_snapshot_xmax") {
+            let before = w.value(&format!("SELECT {commits}"));
+            let burst = "DO 'BEGIN FOR n IN 1..20000 LOOP PERFORM pg_current_xact_id(); COMMIT; END LOOP; END'";
+            // A session that ends reports its commits.
+            Session::open(&w.url()).sql(burst);
+            w.wait_for_rows(&format!("SELECT {commits} >= {before} + 20000"), &["true"]);
+        }
+    };
+    assert_eq!(chunks_at_once(w, write), 1);
 }
 
 #[test]

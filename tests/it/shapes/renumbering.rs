@@ -104,5 +104,6 @@ fn nor_by_one_that_is_set_after_deciding() {
     let stop = watch.decided();
     watch.finish_after(stop, "UPDATE people SET plan_no = 1 WHERE id = 1");
     assert!(w.error(1).contains("would move without the row of `plans`"), "{}", w.error(1));
-    assert_eq!((w.rows("TABLE people ORDER BY id"), w.count("plans")), (vec!["1|1|1".into(), "2|2|1".into()], 4));
+    assert_eq!(w.rows("TABLE people ORDER BY id"), ["1|1|1", "2|2|1"]);
+    assert_eq!(w.count("plans WHERE org_id = 1 AND no = 1"), 1);
 }

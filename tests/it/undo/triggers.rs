@@ -1,4 +1,4 @@
-//! Triggers that get to a row before the split or the undo does.
+//! Triggers and rules that get to a row before the split or the undo does.
 
 use super::shapes::{orgs, round_trips};
 use super::{restorable, undo};
@@ -39,4 +39,13 @@ fn a_trigger_that_swallows_or_renumbers_rows_is_named_and_keeps_none_of_them() {
         undo(&w, request).ok();
         restorable(&w).assert_same(&before);
     }
+}
+
+#[test]
+fn a_rule_made_since_the_split_is_a_conflict() {
+    let w = orgs(SHOPS, "{ table = ['shops', 'addresses'], role = 'owned' }");
+    let request = w.split(ACME);
+    w.sql("CREATE RULE tells AS ON INSERT TO shops DO ALSO NOTIFY changes");
+    undo(&w, request).exits(1).says("CREATE RULE \"tells\"");
+    assert_eq!((w.state(request), w.ids("addresses")), ("done".into(), vec![2]));
 }
