@@ -2,6 +2,7 @@
 //! however many tenants are searched for.
 
 use super::names::{Meaning, Names};
+use super::sieve::Sieve;
 use super::{joined, pairs};
 use crate::catalog::Family;
 use crate::evidence::marks::print::{self, HEAD, Words, is_letter};
@@ -28,33 +29,15 @@ pub struct Index {
     origins: Vec<Origin>,
     /// Each mark's hash and origin, in order.
     marks: Vec<(u64, u32)>,
-    /// By the hash of a head.
-    heads: Vec<Head>,
-    /// A bit for each mark's hash.
-    sieve: Vec<u64>,
+    /// By the hash of a head, the most letters that a mark which starts with it has.
+    reaches: Vec<u8>,
+    heads: Sieve,
+    /// Of the marks that count only under a name, and of those that count anywhere.
+    plain: Sieve,
+    distinctive: Sieve,
     pub names: Names,
     /// Whether any key is a number so long that it counts in any column.
     pub has_long_numbers: bool,
-}
-
-/// The marks that start with the heads that share a place.
-#[derive(Clone, Copy, Default)]
-struct Head {
-    /// The most letters that any has.
-    reach: u8,
-    /// More of the head's hash, or 0 if several heads have the place.
-    check: u8,
-}
-
-impl Head {
-    fn check_of(hash: u32) -> u8 {
-        (hash >> 24) as u8 | 1
-    }
-
-    fn add(&mut self, hash: u32, letters: u8) {
-        let is_alone = self.reach == 0 || self.check == Head::check_of(hash);
-        *self = Head { reach: self.reach.max(letters), check: if is_alone { Head::check_of(hash) } else { 0 } };
-    }
 }
 
 /// What reading one text takes, kept for the next.
@@ -69,19 +52,22 @@ pub type Found<'a> = &'a mut dyn FnMut(MarkId, bool);
 
 impl Index {
     pub fn new(plan: &Plan, tenants: Vec<Marks>) -> Index {
-        let size = (8 * tenants.iter().map(Marks::count).sum::<usize>()).next_power_of_two().max(1 << 16);
+        let prints = |is_plain: bool| {
+            let all = tenants.iter().flat_map(|one| &one.sets).flat_map(|set| &set.prints);
+            all.filter(move |print| print.is_plain() == is_plain)
+        };
+        let [plain, distinctive] = [true, false].map(|is_plain| prints(is_plain).map(|print| print.0 as u32).collect());
+        let heads = prints(false).map(|print| print.1).collect();
+        let size = (2 * prints(false).count()).next_power_of_two();
+        let mut reaches = vec![0; size];
+        prints(false)
+            .for_each(|print| reaches[print.1 as usize % size] = print.2.max(reaches[print.1 as usize % size]));
+
         let (mut origins, mut marks) = (Vec::new(), Vec::new());
-        let (mut heads, mut sieve) = (vec![Head::default(); size], vec![0; size / 8]);
         let mut has_long_numbers = false;
         let sets = tenants.into_iter().enumerate().flat_map(|(at, one)| one.sets.into_iter().map(move |set| (at, set)));
         for (tenant, set) in sets {
-            for print in &set.prints {
-                marks.push((print.0, origins.len() as u32));
-                if !print.is_plain() {
-                    heads[print.1 as usize % size].add(print.1, print.2);
-                }
-                sieve[print.0 as usize / 64 % (size / 8)] |= 1 << (print.0 % 64);
-            }
+            marks.extend(set.prints.iter().map(|print| (print.0, origins.len() as u32)));
             let table = plan.table(&set.table).map(|table| table.id);
             let column = table.and_then(|id| plan.tables[id].relation.column(&set.column));
             has_long_numbers |= column.is_some_and(|column| column.family == Family::Integer)
@@ -96,7 +82,7 @@ impl Index {
         marks.sort_unstable();
         let named = origins.iter().filter(|origin| matches!(origin.meaning, Some(Meaning::Column(_))));
         let names = Names::new(plan, named.map(|origin| &*origin.column));
-        Index { origins, marks, heads, sieve, names, has_long_numbers }
+        Index { origins, marks, reaches, heads, plain, distinctive, names, has_long_numbers }
     }
 
     pub fn origin(&self, mark: MarkId) -> &Origin {
@@ -132,7 +118,7 @@ impl Index {
 
     /// Few values are marks, so the name is read last.
     fn plain<'m>(&self, value: &[u8], meaning: impl FnOnce() -> Option<&'m Meaning>, found: Found) {
-        let mut marks = self.with_hash(print::of_plain(value)).peekable();
+        let mut marks = self.with_hash(&self.plain, print::of_plain(value)).peekable();
         if let Some(meaning) = marks.peek().and_then(|_| meaning()) {
             marks
                 .filter(|mark| self.origin(*mark).meaning.as_ref() == Some(meaning))
@@ -148,17 +134,17 @@ impl Index {
                 return;
             }
             let hash = print::of_head(rest);
-            let Head { reach, check } = self.heads[hash as usize & (self.heads.len() - 1)];
-            if (reach == 0) | ((check != 0) & (check != Head::check_of(hash))) {
+            if !self.heads.may_have(hash) {
                 continue;
             }
+            let reach = self.reaches[hash as usize & (self.reaches.len() - 1)];
             for (last, word) in starts.iter().enumerate().skip(first) {
                 let end = starts.get(last + 1).map_or(letters.len(), |next| next.in_letters as usize);
                 let length = end - start.in_letters as usize;
                 if length > usize::from(reach) {
                     break;
                 }
-                for mark in self.with_hash(print::of_letters(&rest[..length], last - first + 1)) {
+                for mark in self.with_hash(&self.distinctive, print::of_letters(&rest[..length], last - first + 1)) {
                     let after = &text[word.in_text as usize + end - word.in_letters as usize..];
                     if self.origin(mark).kind != Kind::Address || stands_alone(&text[..start.in_text as usize], after) {
                         found(mark, length == letters.len());
@@ -168,8 +154,8 @@ impl Index {
         }
     }
 
-    fn with_hash(&self, hash: u64) -> impl Iterator<Item = MarkId> {
-        let may_be = self.sieve[(hash as usize / 64) & (self.sieve.len() - 1)] & (1 << (hash % 64)) != 0;
+    fn with_hash(&self, sieve: &Sieve, hash: u64) -> impl Iterator<Item = MarkId> {
+        let may_be = sieve.may_have(hash as u32);
         let first = if may_be { self.marks.partition_point(|mark| mark.0 < hash) } else { self.marks.len() };
         (first..self.marks.len()).take_while(move |at| self.marks[*at].0 == hash).map(|at| at as MarkId)
     }

@@ -12,6 +12,7 @@ mod pairs;
 mod php;
 pub mod record;
 mod rows;
+mod sieve;
 mod tally;
 mod whose;
 
