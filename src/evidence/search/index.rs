@@ -29,15 +29,38 @@ pub struct Index {
     origins: Vec<Origin>,
     /// Each mark's hash and origin, in order.
     marks: Vec<(u64, u32)>,
-    /// By the hash of a head, the most letters that a mark which starts with it has.
-    reaches: Vec<u8>,
-    heads: Sieve,
+    /// By the first bits of a hash, where the marks that have them start.
+    starts: Vec<MarkId>,
+    /// By the hash of a head.
+    heads: Vec<Head>,
+    /// Of those hashes.
+    first_letters: Sieve,
     /// Of the marks that count only under a name, and of those that count anywhere.
     plain: Sieve,
     distinctive: Sieve,
     pub names: Names,
     /// Whether any key is a number so long that it counts in any column.
     pub has_long_numbers: bool,
+}
+
+/// The marks that start with the heads that share a place.
+#[derive(Clone, Copy, Default)]
+struct Head {
+    /// The most letters that any has.
+    reach: u8,
+    /// More of the head's hash, or 0 if several heads have the place.
+    check: u8,
+}
+
+impl Head {
+    fn check_of(hash: u32) -> u8 {
+        (hash >> 24) as u8 | 1
+    }
+
+    fn add(&mut self, hash: u32, letters: u8) {
+        let is_alone = self.reach == 0 || self.check == Head::check_of(hash);
+        *self = Head { reach: self.reach.max(letters), check: if is_alone { Head::check_of(hash) } else { 0 } };
+    }
 }
 
 /// What reading one text takes, kept for the next.
@@ -57,11 +80,10 @@ impl Index {
             all.filter(move |print| print.is_plain() == is_plain)
         };
         let [plain, distinctive] = [true, false].map(|is_plain| prints(is_plain).map(|print| print.0 as u32).collect());
-        let heads = prints(false).map(|print| print.1).collect();
-        let size = (2 * prints(false).count()).next_power_of_two();
-        let mut reaches = vec![0; size];
-        prints(false)
-            .for_each(|print| reaches[print.1 as usize % size] = print.2.max(reaches[print.1 as usize % size]));
+        let first_letters = prints(false).map(|print| print.1).collect();
+        let size = (8 * prints(false).count()).next_power_of_two().max(1 << 16);
+        let mut heads = vec![Head::default(); size];
+        prints(false).for_each(|print| heads[print.1 as usize % size].add(print.1, print.2));
 
         let (mut origins, mut marks) = (Vec::new(), Vec::new());
         let mut has_long_numbers = false;
@@ -80,9 +102,11 @@ impl Index {
             origins.push(Origin { tenant, table, table_name: set.table, column: set.column, kind: set.kind, meaning });
         }
         marks.sort_unstable();
+        let start = |bucket: usize| marks.partition_point(|mark| bucket_of(mark.0) < bucket) as MarkId;
+        let starts = (0..=bucket_of(u64::MAX)).map(start).collect();
         let named = origins.iter().filter(|origin| matches!(origin.meaning, Some(Meaning::Column(_))));
         let names = Names::new(plan, named.map(|origin| &*origin.column));
-        Index { origins, marks, reaches, heads, plain, distinctive, names, has_long_numbers }
+        Index { origins, marks, starts, heads, first_letters, plain, distinctive, names, has_long_numbers }
     }
 
     pub fn origin(&self, mark: MarkId) -> &Origin {
@@ -134,10 +158,13 @@ impl Index {
                 return;
             }
             let hash = print::of_head(rest);
-            if !self.heads.may_have(hash) {
+            if !self.first_letters.may_have(hash) {
                 continue;
             }
-            let reach = self.reaches[hash as usize & (self.reaches.len() - 1)];
+            let Head { reach, check } = self.heads[hash as usize & (self.heads.len() - 1)];
+            if (check != 0) & (check != Head::check_of(hash)) {
+                continue;
+            }
             for (last, word) in starts.iter().enumerate().skip(first) {
                 let end = starts.get(last + 1).map_or(letters.len(), |next| next.in_letters as usize);
                 let length = end - start.in_letters as usize;
@@ -155,10 +182,14 @@ impl Index {
     }
 
     fn with_hash(&self, sieve: &Sieve, hash: u64) -> impl Iterator<Item = MarkId> {
-        let may_be = sieve.may_have(hash as u32);
-        let first = if may_be { self.marks.partition_point(|mark| mark.0 < hash) } else { self.marks.len() };
-        (first..self.marks.len()).take_while(move |at| self.marks[*at].0 == hash).map(|at| at as MarkId)
+        let first = if sieve.may_have(hash as u32) { self.starts[bucket_of(hash)] as usize } else { self.marks.len() };
+        let near = (first..self.marks.len()).take_while(move |at| self.marks[*at].0 <= hash);
+        near.filter(move |at| self.marks[*at].0 == hash).map(|at| at as MarkId)
     }
+}
+
+fn bucket_of(hash: u64) -> usize {
+    (hash >> 48) as usize
 }
 
 /// False for an address that is only part of another: `ann@mail.co` in `mary.ann@mail.co` or `ann@mail.co.uk`.
