@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::Found;
 use super::names::Names;
 use super::sources::Source;
-use crate::catalog::{Column, Family, Relation};
+use crate::catalog::{Column, Family, Relation, words};
 use crate::evidence::sampling::{Sample, Shape};
 
 /// The share of plain values that must have a parent. With no foreign key, many parents may be gone.
@@ -22,6 +22,10 @@ pub fn link<'a>(source: &Source<'a>, sample: &Sample, names: &Names) -> Result<O
         let Some(mut found) = target.and_then(|target| Found::between(source, hint.parent, target, sample)) else {
             continue;
         };
+        // Beside `order_id`, a `positionid` of 1, 2 and 3 is as likely a count as a key of `order_positions`.
+        found.may_be_chance = source.is_spelt_oddly
+            && (source.cells.is_empty() || !is_distinctive)
+            && !is_named_in_full(source, hint.parent, names);
         let stands = match found.measure(source, sample)? {
             Some(share) if share >= PROOF || (is_distinctive && share > 0.0) => return Ok(Some(found)),
             Some(share) => share >= CHANCE,
@@ -32,6 +36,11 @@ pub fn link<'a>(source: &Source<'a>, sample: &Sample, names: &Names) -> Result<O
         }
     }
     Ok(guess)
+}
+
+fn is_named_in_full(source: &Source, parent: &Relation, names: &Names) -> bool {
+    let subject = words::subject(&source.place.label).unwrap_or_default();
+    names.in_full(source.table, &subject).iter().any(|table| table.oid == parent.oid)
 }
 
 /// The column of its key that `link` would hold. In a composite key, the others say whose or when.

@@ -13,6 +13,8 @@ pub struct Source<'a> {
     pub table: &'a Relation,
     /// With a label such as `fairid` parted into its words.
     pub place: Place<'a>,
+    /// It was so parted, although the table spells its other links `fair_id`.
+    pub is_spelt_oddly: bool,
     /// Those of the place that meet the filter.
     pub cells: Vec<&'a Cell>,
     /// The column that says which table it points at, and the condition on it.
@@ -38,7 +40,16 @@ pub fn of<'a>(table: &'a Relation, sample: &'a Sample<'a>, names: &Names<'a>) ->
         if !can_link(table, &place) {
             continue;
         }
-        let source = |cells, kind, filter, hints| Source { table, place: place.clone(), cells, kind, filter, hints };
+        let is_spelt_oddly = place.label != field.place.label && table.columns.iter().any(Column::looks_like_link);
+        let source = |cells, kind, filter, hints| Source {
+            table,
+            place: place.clone(),
+            is_spelt_oddly,
+            cells,
+            kind,
+            filter,
+            hints,
+        };
         let all = || field.cells.iter().collect();
         match types::of(table, field, sample, names)? {
             None => sources.push(source(all(), None, None, hints(table, field, &place, names))),

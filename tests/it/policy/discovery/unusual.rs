@@ -22,6 +22,17 @@ fn a_link_named_in_one_word_is_found_if_that_word_is_a_table() {
 }
 
 #[test]
+fn a_count_that_is_named_like_the_end_of_a_table_is_not_drafted() {
+    let tables = "CREATE TABLE fair_position (id int PRIMARY KEY, fair_id int NOT NULL REFERENCES fair, positionid int NOT NULL);
+                  INSERT INTO fair_position VALUES (1, 10, 1), (2, 10, 2), (3, 20, 1), (4, 20, 2);";
+    let w = world(&[FAIRS, tables], &[]);
+    w.accept_draft();
+    assert!(!w.read("policy.toml").contains("fair_position(positionid)"), "{}", w.read("policy.toml"));
+    w.split(ONE);
+    assert_eq!((w.ids("fair"), w.ids("fair_position")), (vec![20], vec![3, 4]));
+}
+
+#[test]
 fn a_numeric_is_a_link_or_a_key_but_an_amount_is_neither() {
     let w = world(
         &[
