@@ -250,7 +250,8 @@ fn an_undo_puts_every_file_back_byte_for_byte_and_leaves_no_copy(server: Server)
         server.keys("uploads").into_iter().partition(|key| key.starts_with("offboard-"));
     assert_eq!(left, ["shared", "t/10/bill", "t/10/stray"]);
     let copies_in = |folder: &str| own.iter().filter(|key| key.starts_with(folder) && !key.contains('.')).count();
-    assert_eq!([copies_in("offboard-vault/"), copies_in("offboard-undo/")], [1, 2]);
+    // The shared file has a copy too, in case its other owner deletes it.
+    assert_eq!([copies_in("offboard-vault/"), copies_in("offboard-undo/")], [1, 3]);
 
     w.run(&["undo", &request.to_string(), "--reason", "a mistake"]).ok();
     assert_eq!(server.keys("uploads"), keys);
