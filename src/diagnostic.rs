@@ -38,6 +38,7 @@ pub enum Code {
     SearchPath,
     SystemTenant,
     RenamedTable,
+    ChangedKey,
     Store,
     Container,
     Hook,

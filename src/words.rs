@@ -30,3 +30,8 @@ pub fn clip(text: &str, width: usize) -> String {
         text.chars().take(width - 1).chain(['…']).collect()
     }
 }
+
+/// As a shell would need it, since a command may be pasted.
+pub fn shell_word(text: &str) -> String {
+    shlex::try_quote(text).unwrap_or_default().into_owned()
+}

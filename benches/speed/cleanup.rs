@@ -47,7 +47,7 @@ fn purge_alone(world: &World, blocks: u64) -> f64 {
     let app = App::new(Settings::load(Some(&world.path("offboard.toml"))).unwrap()).unwrap();
     let plan = runtime.block_on(app.plan()).unwrap();
     let mut purged = Purged::default();
-    let took: f64 = seconds(|| runtime.block_on(purge::lapsed(&app, &plan, &mut purged)).unwrap());
+    let took: f64 = seconds(|| runtime.block_on(purge::lapsed(&app, &plan, &[], &mut purged)).unwrap());
     assert_eq!(purged.blocks, blocks);
     took
 }

@@ -59,7 +59,7 @@ WITH RECURSIVE held(id) AS (
     SELECT edge.held_in
     FROM held
     JOIN (SELECT unnest(n.block_ids) AS needer, n.held_in
-          FROM offboard.needs n JOIN offboard.blocks b ON b.id = n.held_in AND b.needed) edge ON edge.needer = held.id
+          FROM offboard.needs n JOIN offboard.blocks b ON b.id = n.held_in) edge ON edge.needer = held.id
 )
 SELECT id FROM held;
 

@@ -30,10 +30,18 @@ CREATE TABLE offboard.container_values (
     kept_at   timestamptz NOT NULL DEFAULT now()
 );
 
--- NULL for what is not JSON. `jsonb` refuses a NUL that `json` and text can hold.
+-- NULL for what is not JSON. `jsonb` refuses a NUL and half a surrogate pair, which `json` and text can hold, so in such
+-- a document those escapes are spelt as text that `as_written` turns back.
 CREATE FUNCTION offboard.as_json(document text) RETURNS jsonb LANGUAGE plpgsql IMMUTABLE STRICT AS $$
 BEGIN
-    RETURN replace(document, E'\\u0000', E'\\ufffd')::jsonb;
+    RETURN document::jsonb;
 EXCEPTION WHEN data_exception OR program_limit_exceeded THEN
-    RETURN NULL;
+    BEGIN
+        RETURN regexp_replace(document, E'(?<!\\\\)((?:\\\\\\\\)*)\\\\u(?=0000|[dD][89a-fA-F])', E'\\1\\\\u001aoffboard', 'g')::jsonb;
+    EXCEPTION WHEN data_exception OR program_limit_exceeded THEN
+        RETURN NULL;
+    END;
 END $$;
+
+CREATE FUNCTION offboard.as_written(document jsonb) RETURNS text LANGUAGE sql IMMUTABLE STRICT
+RETURN replace(document::text, E'\\u001aoffboard', E'\\u');

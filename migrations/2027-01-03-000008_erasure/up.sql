@@ -11,6 +11,7 @@ ALTER TABLE offboard.decommission_requests
     ADD customer_of    text;
 CREATE INDEX ON offboard.decommission_requests (display_name) WHERE confirm_column IS NOT NULL AND state IN ('pending', 'running', 'finishing');
 CREATE INDEX ON offboard.decommission_requests (customer_of) WHERE customer_of IS NOT NULL;
+CREATE INDEX ON offboard.decommission_requests (display_name) WHERE state = 'rejected' AND replayed_at IS NOT NULL;
 
 CREATE FUNCTION offboard.confirmation(leaver text, value text) RETURNS text LANGUAGE sql STABLE
 RETURN encode(sha256(convert_to(leaver || value, 'UTF8')), 'hex');
@@ -29,7 +30,15 @@ FROM offboard.decommission_requests WHERE confirm_column IS NOT NULL;
 CREATE FUNCTION offboard.request_erasure() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    leaver text := 'person:' || replace(gen_random_uuid()::text, '-', '');
+    -- An erasure that a replay could not repeat has left its blocked files under names that come from its key.
+    leaver text := coalesce(
+        (SELECT tenant_id FROM offboard.decommission_requests lost
+         WHERE state = 'rejected' AND replayed_at IS NOT NULL AND confirm_column IS NOT NULL
+           AND tenant_name = NEW.table_name AND display_name = NEW.key
+           AND NOT EXISTS (SELECT FROM offboard.decommission_requests
+                           WHERE tenant_id = lost.tenant_id AND state NOT IN ('rejected', 'cancelled'))
+         ORDER BY id DESC LIMIT 1),
+        'person:' || replace(gen_random_uuid()::text, '-', ''));
 BEGIN
     IF num_nulls(NEW.table_name, NEW.key, NEW.confirm_column, NEW.confirm_value) > 0 OR length(NEW.confirm_column) > 63 THEN
         RAISE EXCEPTION 'an erasure needs table_name, key, confirm_value and the name of a column in confirm_column'

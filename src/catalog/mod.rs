@@ -1,6 +1,7 @@
 //! The application's schema, as PostgreSQL describes it.
 
 mod equality;
+mod filed;
 mod heirs;
 mod keys;
 mod names;
@@ -13,9 +14,10 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use diesel::PgConnection;
 pub use equality::Collation;
+pub use filed::{FiledKey, KeyColumn};
 pub use names::{says_file, says_secret};
 pub use reads::{Readings, Reads};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::db::{SchemaChanged, query};
 use crate::policy::Policy;
@@ -29,6 +31,8 @@ pub struct Catalog {
     pub readings: Arc<Readings>,
     /// Whether `offboard.entries` can be read. `check` and `init` also run before `migrate`.
     pub has_entries: bool,
+    /// After `load_for`.
+    pub filed_keys: Vec<FiledKey>,
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -101,14 +105,17 @@ pub struct Column {
     pub required: bool,
     pub generated: bool,
     pub has_default: bool,
+    /// Its default, if that is a constant text and not empty.
+    pub default_text: Option<String>,
     /// Under a CHECK, its own or its domain's.
     pub checked: bool,
     /// Under a CHECK that a NULL might fail.
     pub null_checked: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Family {
     Text,
     Citext,
@@ -181,13 +188,15 @@ impl Catalog {
              THEN has_table_privilege(to_regclass('offboard.entries'), 'SELECT') END IS TRUE",
         )
         .value(conn)?;
-        Ok(Catalog { relations, readings: Arc::default(), has_entries })
+        Ok(Catalog { relations, readings: Arc::default(), has_entries, filed_keys: Vec::new() })
     }
 
     /// With what the SQL of `policy` reads, as a plan needs it.
     pub fn load_for(conn: &mut PgConnection, policy: &Policy, lock_timeout: Duration) -> Result<Catalog> {
         let catalog = Catalog::load(conn)?;
-        Ok(Catalog { readings: Readings::load(conn, &catalog, policy, lock_timeout)?, ..catalog })
+        let filed_keys =
+            if catalog.has_entries { query(include_str!("filed_keys.sql")).rows(conn)? } else { Vec::new() };
+        Ok(Catalog { readings: Readings::load(conn, &catalog, policy, lock_timeout)?, filed_keys, ..catalog })
     }
 
     /// Fails if the schema is no longer this one. A transaction asks before it commits: its locks keep
@@ -261,6 +270,7 @@ impl Column {
             required: false,
             generated: false,
             has_default: false,
+            default_text: None,
             checked: false,
             null_checked: false,
         }

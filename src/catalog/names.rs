@@ -39,8 +39,11 @@ impl Relation {
     pub fn seems_to_name_files(&self, column: &Column) -> bool {
         let is_key = words::ends_in(&column.name, &["key", "path"]);
         let is_bare = words::of(&column.name).len() == 1;
+        // As Paperclip has it. A lone `file_name` is often only what the upload was called.
+        let size = column.name.strip_suffix("_file_name").and_then(|name| self.column(&format!("{name}_file_size")));
         column.is_text()
             && (words::ends_in(&column.name, &FILES)
+                || size.is_some()
                 || (!is_bare && words::ends_in(&column.name, &["path"]))
                 || (is_key && says_file(if is_bare { &self.bare_name } else { &column.name })))
     }

@@ -6,8 +6,8 @@ use serde::Deserialize;
 
 use crate::db::{migrate, query};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::plan::Plan;
-use crate::policy::Text;
+use crate::plan::{Plan, Table};
+use crate::policy::{Role, Text};
 use crate::tenants::Tenant;
 use crate::tenants::departed::Scope;
 
@@ -42,8 +42,15 @@ fn system_tenant(conn: &mut PgConnection, plan: &Plan, key: &Text, is_sound: boo
         return Ok(Some(Diagnostic::error(Code::SystemTenant, message, help)));
     };
     let can_tell = is_sound && !plan.tells_customers_by_other_rows();
-    let Some(staff) = plan.staff_keys().filter(|_| can_tell) else { return Ok(None) };
-    let has_staff: bool = Scope::only(&system.key).query(&format!("SELECT EXISTS ({staff})")).value(conn)?;
+    // An erased customer may no longer meet the `where` of their rule.
+    let is_installed = migrate::is_installed(conn)?;
+    let is_in_use = |table: &Table| match is_installed {
+        true => format!("{} IS NULL", table.tombstone(&table.key_as_stored(), "true")),
+        false => "true".to_owned(),
+    };
+    let Some(staff) = plan.select_by_role(&[Role::Staff], is_in_use).filter(|_| can_tell) else { return Ok(None) };
+    let select = format!("SELECT EXISTS (SELECT FROM ({staff}) ob_s (is_in_use) WHERE is_in_use)");
+    let has_staff: bool = Scope::only(&system.key).query(&select).value(conn)?;
     let message = "the system tenant has staff, who would see the customers of every tenant that leaves";
     let help = "move them to a tenant of their own, or name an empty tenant as `system`";
     Ok(has_staff.then(|| Diagnostic::error(Code::SystemTenant, message, help)))
@@ -59,6 +66,12 @@ struct Stored {
 fn renamed_tables(conn: &mut PgConnection, plan: &Plan) -> Result<Vec<Diagnostic>> {
     let mut found = Vec::new();
     for stored in query(include_str!("names_in_use.sql")).rows::<Stored>(conn)? {
+        // A rebuilt table takes the name of the one that it was copied from.
+        let namesake = plan.tables.iter().find(|table| table.name() == stored.table_name);
+        let mut former_names = namesake.iter().flat_map(|table| &table.rules).flat_map(|rule| &rule.spec.was);
+        if former_names.any(|was| *was.get_ref() == stored.table_name) {
+            continue;
+        }
         let renamed = plan
             .tables
             .iter()
@@ -69,7 +82,12 @@ fn renamed_tables(conn: &mut PgConnection, plan: &Plan) -> Result<Vec<Diagnostic
                 table.name(),
                 stored.table_name
             );
-            let help = format!("add was = {:?}, or their retention would be lost sight of", stored.table_name);
+            let help = match (namesake, &stored.table_name) {
+                (None, name) => format!("add was = {name:?}, or their retention would be lost sight of"),
+                (Some(_), name) => format!(
+                    "if today's `{name}` has taken over those rows, add was = {name:?} to its rule; if not, rename it, and add that here"
+                ),
+            };
             found.push(Diagnostic::error(Code::RenamedTable, message, help).at(rule.span()));
         }
     }

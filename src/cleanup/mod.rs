@@ -1,4 +1,4 @@
-//! The nightly job: sweep, purge and split again, until a pass changes nothing.
+//! The nightly job: sweep, split again and purge, until a pass changes nothing.
 
 pub mod history;
 mod repeat;
@@ -21,8 +21,9 @@ use crate::evidence::statistics;
 use crate::outbox::{Drain, Lease};
 use crate::plan::Plan;
 use crate::split::receipt::Receipt;
+use crate::split::turn::Restless;
 use crate::split::{Goal, views};
-use crate::tenants::{approval, person};
+use crate::tenants::{approval, person, rekey};
 use crate::undo::window;
 use crate::vault::inspection::{self, Depth};
 use crate::vault::purge::{self, Purged};
@@ -43,6 +44,9 @@ pub struct Report {
     /// What keeps departed tenants from being split again.
     #[serde(skip)]
     doubts: Vec<Doubt>,
+    /// The tenants whose repeat split was refused. A late record of theirs may yet lengthen a block's life.
+    #[serde(skip)]
+    unsplit: Vec<String>,
 }
 
 impl Report {
@@ -53,7 +57,7 @@ impl Report {
     /// A lasting error is noted and the cleanup goes on. A passing one ends it, and it stays due.
     fn note(&mut self, what: &str, outcome: Result<()>) -> Result<()> {
         match outcome {
-            Err(error) if db::is_transient(&error) || error.is::<ledger::Standstill>() => return Err(error),
+            Err(error) if is_passing(&error) => return Err(error),
             Err(error) => {
                 self.doubts.extend_from_slice(doubts::behind(&error).unwrap_or_default());
                 self.problems.insert(format!("cannot {what}: {}", db::describe(&error)));
@@ -62,6 +66,10 @@ impl Report {
         }
         Ok(())
     }
+}
+
+fn is_passing(error: &anyhow::Error) -> bool {
+    db::is_transient(error) && !error.is::<Restless>() || error.is::<ledger::Standstill>()
 }
 
 /// Runs a cleanup now, after any other has finished.
@@ -83,7 +91,7 @@ pub async fn run_if_due(app: &App, drain: Drain) -> Result<Option<Report>> {
 /// The purge alone, out of schedule.
 pub async fn purge_now(app: &App) -> Result<()> {
     let _lease = Lease::on_cleanup(app).await?;
-    purge::lapsed(app, &approved_plan(app).await?, &mut Purged::default()).await
+    purge::lapsed(app, &approved_plan(app).await?, &[], &mut Purged::default()).await
 }
 
 /// The sweep and the repeat split for one request's tenant, with their results in its receipt.
@@ -131,7 +139,14 @@ async fn approved_plan(app: &App) -> Result<Arc<Plan>> {
     vault::unlock(app).await?;
     let plan = check::fit(app).await?;
     let for_approval = plan.clone();
-    let edits = app.exclusively(move |conn| approval::accept_if_safe(conn, &for_approval.policy)).await?;
+    let accept = move |conn: &mut diesel::PgConnection| {
+        // 0.1.0 did not note the tables' keys, and a rename or a reload outdates the note.
+        if query("SELECT FROM offboard.table_names LIMIT 1").execute(conn)? > 0 {
+            rekey::note_tables(conn, &for_approval)?;
+        }
+        approval::accept_if_safe(conn, &for_approval.policy)
+    };
+    let edits = app.exclusively(accept).await?;
     ensure!(
         edits.is_empty(),
         "the policy or the schema was changed in a way that could destroy more of the departed tenants' data ({}); review it with `offboard approve`",
@@ -155,13 +170,14 @@ async fn work(app: &App, plan: &Arc<Plan>, drain: Drain) -> Result<Report> {
             let swept = sweep::all(app, plan, &mut report).await;
             report.note("sweep", swept)?;
         }
-        let purged = purge::lapsed(app, plan, &mut report.purged).await;
-        report.note("purge", purged)?;
         app.off_thread(ledger::hold).await?;
         for plan in &plans {
             let repeated = repeat::for_all(app, plan, &mut report, Goal::Repeat).await;
             report.note("split again", repeated)?;
         }
+        // Last, since a late record can lengthen its block's life.
+        let purged = purge::lapsed(app, plan, &report.unsplit, &mut report.purged).await;
+        report.note("purge", purged)?;
         if report.changed() == before {
             break;
         }

@@ -10,6 +10,7 @@ use diesel::PgConnection;
 use super::Report;
 use crate::app::App;
 use crate::db;
+use crate::evidence::doubts;
 use crate::plan::Plan;
 use crate::split::job::Job;
 use crate::split::receipt::{self, Receipt};
@@ -102,10 +103,14 @@ pub(super) async fn for_all(app: &App, plan: &Arc<Plan>, report: &mut Report, go
             _ => ("split again", split_again(app, &plan, tenants, report).await),
         };
         match outcome {
-            Err(error) if keys.len() > 1 && !db::is_transient(&error) => {
+            Err(error) if keys.len() > 1 && !super::is_passing(&error) => {
                 groups.extend([(plan.clone(), keys.split_off(keys.len() / 2)), (plan, keys)])
             }
-            outcome => report.note(&format!("{what} for tenant {}", keys[0]), outcome)?,
+            outcome => {
+                let has_failed = outcome.as_ref().is_err_and(|error| doubts::behind(error).is_none());
+                report.unsplit.extend((has_failed && goal == Goal::Repeat).then(|| keys[0].clone()));
+                report.note(&format!("{what} for tenant {}", keys[0]), outcome)?;
+            }
         }
     }
     Ok(())

@@ -44,7 +44,7 @@ pub fn wipe_again(
 pub(super) fn wipe_late_writes(conn: &mut PgConnection, seal: &Seal, plan: &Plan, settings: &Settings) -> Result<()> {
     let tenants = departed::open(conn, plan)?;
     departed::refresh_tombstones(conn, plan, &Scope::among(tenants.clone(), &[], false))?;
-    for LateWrites { find, wiping, .. } in plan.tables_with_tombstones().filter_map(|table| plan.late_writes(table)) {
+    for LateWrites { find, wiping, .. } in plan.tables_with_tombstones().map(|table| plan.late_writes(table)) {
         let ids: Vec<i64> = query(find).texts(&tenants).column(conn)?;
         if !ids.is_empty() {
             wipe(conn, seal, plan, settings, &tenants, &ids, vec![wiping])?;
@@ -55,7 +55,7 @@ pub(super) fn wipe_late_writes(conn: &mut PgConnection, seal: &Seal, plan: &Plan
 
 /// Of those that have just been wiped.
 pub(super) fn take_fingerprints(conn: &mut PgConnection, plan: &Plan, tenants: &[String]) -> Result<()> {
-    let mut all = plan.tables_with_tombstones().filter_map(|table| plan.late_writes(table));
+    let mut all = plan.tables_with_tombstones().map(|table| plan.late_writes(table));
     all.try_for_each(|late| query(late.take_fingerprints).texts(tenants).execute(conn).map(drop))
 }
 

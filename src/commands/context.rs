@@ -74,8 +74,7 @@ impl Context {
     /// Prints `value` as JSON, or else what `text` makes of it, once the ledger has what the command has audited.
     pub fn report<T: Serialize>(&self, value: &T, text: impl FnOnce(&T) -> String) -> Result<ExitCode> {
         if let Some(app) = self.app.get().filter(|_| audit::IS_WRITTEN.load(Ordering::Relaxed)) {
-            let flushed = tokio::task::block_in_place(|| ledger::flush(app));
-            flushed.context(ledger::NOT_FLUSHED)?;
+            tokio::task::block_in_place(|| ledger::confirm(app))?;
         }
         print(&if self.json { serde_json::to_string_pretty(value)? } else { text(value) })?;
         Ok(ExitCode::SUCCESS)

@@ -15,5 +15,5 @@ pub struct Args {
 pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let request =
         context.migrated().await?.db.transaction(move |conn| requests::retry(conn, args.request, &actor())).await?;
-    context.report(&request, |request| format!("Request {} is pending again.", request.id))
+    context.report(&request, |request| format!("Request {} will be tried again.", request.id))
 }

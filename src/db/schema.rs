@@ -21,6 +21,7 @@ diesel::table! {
         braked_at -> Nullable<Timestamptz>,
         approved_at -> Nullable<Timestamptz>,
         disabled_before -> Nullable<Text>,
+        disabled_from -> Nullable<Jsonb>,
         api_key -> Nullable<Text>,
         cut_at -> Nullable<Timestamptz>,
         left_at -> Nullable<Timestamptz>,

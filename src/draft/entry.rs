@@ -43,6 +43,8 @@ pub struct Entry<'a> {
     pub ways: Vec<Link<'a>>,
     /// The links to the person whose a row is when it has none of those.
     pub persons: Vec<Link<'a>>,
+    /// The references that its rule needs, beyond the links that were found.
+    pub references: Vec<String>,
     /// The policy has a rule for it already.
     pub is_known: bool,
 }
@@ -59,7 +61,8 @@ pub struct Body {
 
 impl<'a> Entry<'a> {
     pub fn new(table: &'a Relation, group: Group) -> Entry<'a> {
-        Entry { table, group, body: Body::default(), ways: Vec::new(), persons: Vec::new(), is_known: false }
+        let (body, ways, persons, references) = Default::default();
+        Entry { table, group, body, ways, persons, references, is_known: false }
     }
 
     pub fn known(table: &'a Relation, group: Group) -> Entry<'a> {
@@ -77,6 +80,19 @@ impl<'a> Entry<'a> {
     /// Whether its rows have their tenant by links of their own, and not as people or sessions have.
     pub fn can_take_ways(&self) -> bool {
         !self.is_known && !self.ways.is_empty() && !matches!(self.group, Group::People | Group::Sessions)
+    }
+
+    /// The sampled rows in which the column of `way` points at nothing, where the next way can decide instead.
+    pub fn lost_rows(&self, way: &Link) -> Vec<usize> {
+        let alike = self.ways.iter().filter(|other| self.follows() && other.column() == way.column());
+        let found = alike.filter_map(|other| other.found).filter(|found| found.can_be_tested());
+        let is_lost = |row: &usize| !found.clone().any(|found| found.rows.contains(row));
+        found.clone().flat_map(|found| &found.dangling).copied().filter(is_lost).collect()
+    }
+
+    /// Whether no way after this one would ever be asked.
+    pub fn ends_with(&self, way: &Link) -> bool {
+        way.is_required() && self.lost_rows(way).is_empty()
     }
 
     pub fn with_role(table: &'a Relation, group: Group, role: &str) -> Entry<'a> {

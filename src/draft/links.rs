@@ -14,6 +14,8 @@ pub struct Link<'a> {
     pub parent: &'a Relation,
     /// The last is the one by which a rule names it.
     columns: Vec<&'a Column>,
+    /// The column of the parent that the last points at.
+    pub target: &'a str,
     /// Unless it is a foreign key.
     pub found: Option<&'a Found<'a>>,
     pub cascades: bool,
@@ -48,6 +50,15 @@ impl<'a> Link<'a> {
 
     pub fn is_inside_text(&self) -> bool {
         self.found.is_some_and(|found| found.place().is_in_json() && found.place().column.is_text())
+    }
+
+    pub fn is_tenant_in_json(&self) -> bool {
+        self.found.is_some_and(|found| found.is_tenant_in_json)
+    }
+
+    /// Whether it is one column, and for all of the table's rows.
+    pub fn is_simple(&self) -> bool {
+        self.columns.len() == 1 && self.is_plain() && !self.has_filter()
     }
 
     /// Whether it is one value, that only a link would have.
@@ -94,10 +105,11 @@ impl<'a> Schema<'a> {
         let referred: HashSet<&String> = catalog.foreign_keys().map(|(_, key)| &key.parent).collect();
         let is_ruled = |table: &Relation| !is_plain_heir(table) || referred.contains(&table.name);
 
-        let link = |child, parent, columns, found, cascades| Link {
+        let link = |child, parent, columns, target, found, cascades| Link {
             child,
             parent,
             columns,
+            target,
             found,
             cascades,
             tense: Tense::Plain,
@@ -105,11 +117,13 @@ impl<'a> Schema<'a> {
         let declared = catalog.foreign_keys().filter_map(|(child, key)| {
             // In a composite key, the column that both sides call the same is the tenant's, and says least.
             let pairs = key.columns.iter().zip(&key.targets).sorted_by_key(|(name, target)| name != target);
+            let target = pairs.clone().next_back()?.1.as_str();
             let columns = pairs.filter_map(|(name, _)| child.column(name)).collect();
-            Some(link(child, catalog.relation(&key.parent)?, columns, None, key.on_delete == Action::Cascade))
+            Some(link(child, catalog.relation(&key.parent)?, columns, target, None, key.on_delete == Action::Cascade))
         });
         let discovered = discovery.links.iter().filter(|found| !found.may_be_chance).map(|found| {
-            link(found.child, found.parent, found.from.iter().map(|place| place.column).collect(), Some(found), false)
+            let columns = found.from.iter().map(|place| place.column).collect();
+            link(found.child, found.parent, columns, found.to[found.to.len() - 1].name.as_str(), Some(found), false)
         });
         let mut links =
             declared.chain(discovered).filter(|link| is_ruled(link.child) && is_ruled(link.parent)).collect_vec();

@@ -5,10 +5,14 @@ use std::collections::HashSet;
 use itertools::Itertools;
 
 use super::entry::{Entries, Entry, Group};
-use super::links::Schema;
+use super::links::{Link, Schema};
 use super::people;
 use crate::catalog::{Kind, Relation};
-use crate::policy::writing::quoted;
+use crate::evidence::discovery::{Reading, target_exists};
+use crate::policy::writing::{quoted, reference, sql_name};
+
+/// Supabase's list of every file. Who uploaded one does not say whose it is.
+pub const UPLOADS: &str = "storage.objects";
 
 const FRAMEWORKS: [&str; 22] = [
     "__EFMigrationsHistory",
@@ -40,7 +44,7 @@ pub fn place<'a>(schema: &Schema<'a>, entries: &mut Entries<'a>) {
     let (connected, going) = (connected(schema, placed().collect()), placed().map(|table| table.oid).collect());
     for relation in &schema.relations {
         entries.entry(relation.oid).or_insert_with(|| {
-            let mut entry = entry(schema, relation, connected.contains(&relation.oid));
+            let mut entry = entry(schema, relation, &going, connected.contains(&relation.oid));
             ask_about_links(schema, &going, &mut entry);
             entry
         });
@@ -61,7 +65,7 @@ fn ask_about_links(schema: &Schema, going: &HashSet<i64>, entry: &mut Entry) {
     }
 }
 
-fn entry<'a>(schema: &Schema<'a>, table: &'a Relation, is_connected: bool) -> Entry<'a> {
+fn entry<'a>(schema: &Schema<'a>, table: &'a Relation, going: &HashSet<i64>, is_connected: bool) -> Entry<'a> {
     let shared = |group: Group, reason: &str| {
         let mut entry = Entry::with_role(table, group, "shared");
         entry.name("reason", &[reason]);
@@ -89,6 +93,7 @@ fn entry<'a>(schema: &Schema<'a>, table: &'a Relation, is_connected: bool) -> En
             "Accounts with no tenant: role = \"staff\" with `through`, or \"shared\" if they outlive every tenant."
                 .to_owned(),
         ),
+        (.., Some(link)) if table.name == UPLOADS => unknown(uploads(schema, link, going)),
         (.., Some(link)) => unknown(format!(
             "It leads only to an account. If its rows are that person's: role = \"follows\", parent = {column}\n\
              If they are everyone's: role = \"shared\", reason = \"ours\", {} = [{column}]",
@@ -98,6 +103,30 @@ fn entry<'a>(schema: &Schema<'a>, table: &'a Relation, is_connected: bool) -> En
         _ if is_connected => shared(Group::Catalogues, "a catalogue that every tenant uses"),
         _ => shared(Group::Unconnected, "holds no tenant's data"),
     }
+}
+
+/// Offers the rule by which a file's row follows the row that names it, and its `uploader` only if there is none.
+fn uploads(schema: &Schema, uploader: &Link, going: &HashSet<i64>) -> String {
+    let (table, owner) = (uploader.child, uploader.column());
+    let files = schema.discovery.files.iter().filter(|files| {
+        going.contains(&files.table.oid)
+            && files.reading == Reading::Key
+            && !files.place.is_in_json()
+            && !files.place.is_list
+    });
+    let references = files.filter_map(|files| {
+        let name = table.column("name")?;
+        let ends = [(format!("{}.{}", table.bare_name, sql_name(&name.name)), name, files.place.column)];
+        let to = format!("{}({})", files.table.name, files.place.name);
+        Some(reference(&format!("{UPLOADS}(name)"), &to, Some(&target_exists(files.table, ends.into_iter()))))
+    });
+    let references = references.unique().join("\n");
+    let parents = if references.is_empty() { quoted(owner) } else { format!("[\"name\", {}]", quoted(owner)) };
+    format!(
+        "`{owner}` says who uploaded a file, and not whose it is. Give each column that names these files a reference\n\
+         from `name`, and list `name` first, so that only a file that no row names goes with its uploader:\n\
+         role = \"follows\"\nparent = {parents}\nfiles = [\"name\"]\n{references}"
+    )
 }
 
 /// The tables that links join to those in `open`, in either direction.

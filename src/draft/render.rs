@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use super::entry::{Body, Entry, Group};
 use super::links::Schema;
-use super::rules::{bodies, needs_reference};
+use super::rules::{self, bodies};
 use super::tenant::Tenant;
 use crate::catalog::Family;
 use crate::evidence::discovery::{Found, Riddle};
@@ -63,17 +63,14 @@ pub fn additions(schema: &Schema, tenant: &Tenant, entries: &[Entry], links: &[&
 
     let with_rows = entries.iter().filter(|entry| entry.group < Group::Frameworks);
     let own = with_rows.clone().flat_map(|entry| {
-        schema
-            .from(entry.table)
-            .iter()
-            .filter(|link| needs_reference(tenant, entry, link))
-            .filter_map(|link| link.found)
+        let found = schema.from(entry.table).iter().filter_map(|link| rules::reference(tenant, entry, link));
+        found.chain(entry.references.iter().cloned())
     });
-    for (at, found) in own.chain(links.iter().copied()).enumerate() {
+    for (at, reference) in own.chain(links.iter().map(|found| found.reference())).enumerate() {
         if at == 0 {
             blocks.push(heading_of(REFERENCES));
         }
-        blocks.push(found.reference() + &undecided((at == 0).then_some("Is each of the links from here on real?")));
+        blocks.push(reference + &undecided((at == 0).then_some("Is each of the links from here on real?")));
     }
     let templates = with_rows.flat_map(|entry| schema.riddles(entry.table)).filter_map(template).collect_vec();
     if !templates.is_empty() {

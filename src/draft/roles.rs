@@ -157,6 +157,7 @@ impl<'s, 'a> Placing<'s, 'a> {
 
     fn by_account(&self, table: &'a Relation, wanted: Strength) -> Option<Entry<'a>> {
         people::account_link(self.schema, table)
+            .filter(|_| table.name != others::UPLOADS)
             .filter(|link| {
                 strength(link) == Some(wanted) && self.group(link.parent).is_some_and(|group| group < Group::Unknown)
             })

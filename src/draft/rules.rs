@@ -34,7 +34,17 @@ pub fn bodies(tenant: &Tenant, entry: &Entry) -> Vec<Body> {
     vec![with(keys), Body { keys: personal, lists: entry.body.lists.clone(), ..Body::default() }]
 }
 
-pub fn needs_reference(tenant: &Tenant, entry: &Entry, link: &Link) -> bool {
+/// The `[[reference]]` for a link that was found. A way that is set decides, so one that dangles must count as unset.
+pub fn reference(tenant: &Tenant, entry: &Entry, link: &Link) -> Option<String> {
+    let found = link.found.filter(|_| needs_reference(tenant, entry, link))?;
+    let mut later = entry.ways.iter().skip_while(|way| !way.is(link));
+    // A departed tenant's key still says whose a row is.
+    let may_be_gone = link.parent.oid != tenant.table.oid || !found.dangling.is_empty();
+    let falls_back = may_be_gone && !entry.lost_rows(link).is_empty() && later.any(|way| way.column() != link.column());
+    Some(if falls_back { found.only_where_it_leads().reference() } else { found.reference() })
+}
+
+fn needs_reference(tenant: &Tenant, entry: &Entry, link: &Link) -> bool {
     let is_way = entry.ways.iter().any(|way| way.column() == link.column());
     let is_detached = entry.body.lists.get("detach").is_some_and(|names| names.contains(&quoted(link.column())));
     let is_used =

@@ -34,13 +34,13 @@ pub fn complete<'a>(schema: &Schema<'a>, tenant: &Tenant<'a>, entries: &mut Entr
         };
         let others = schema.from(table).iter().filter(leads_on).sorted_by_key(rank).collect_vec();
         for link in others {
-            let ways = &entries[&table.oid].ways;
-            let is_ahead = link.tense == Tense::Present && !link.is_mention() && !is_named;
-            if ways.iter().any(|way| way.is(link)) || !(is_ahead || is_needed(schema, ways, link)) {
-                continue;
-            }
-            let at =
-                if is_ahead { ways.iter().take_while(|way| way.tense == Tense::Present).count() } else { ways.len() };
+            let entry = &entries[&table.oid];
+            let at = match link.tense == Tense::Present && !link.is_mention() && !is_named {
+                _ if entry.ways.iter().any(|way| way.is(link)) => None,
+                true => Some(entry.ways.iter().take_while(|way| way.tense == Tense::Present).count()),
+                false => as_fallback(schema, entries, entry, link),
+            };
+            let Some(at) = at else { continue };
             ways_of(entries, table).insert(at, link.clone());
             let mut counts = HashMap::new();
             if entries.keys().any(|oid| paths(entries, *oid, &mut counts) > MOST_PATHS) {
@@ -48,11 +48,15 @@ pub fn complete<'a>(schema: &Schema<'a>, tenant: &Tenant<'a>, entries: &mut Entr
             }
         }
         // No plain expression reads JSON that is stored as text, and the rule for people needs one for each way.
-        let ways = &entries[&table.oid].ways;
-        let can_tell = entries[&table.oid].follows() || !ways.iter().any(Link::is_inside_text);
+        let entry = &entries[&table.oid];
+        let ways = &entry.ways;
+        let can_tell = entry.follows() || !ways.iter().any(Link::is_inside_text);
         let persons = people::account_links(schema, table).filter(|link| {
             let is_placed = entries.get(&link.parent.oid).is_some_and(|parent| parent.group == Group::People);
-            can_tell && is_placed && is_needed(schema, ways, link) && !ways.iter().any(|way| way.is(link))
+            can_tell
+                && is_placed
+                && is_needed(schema, entries, entry, ways, link)
+                && !ways.iter().any(|way| way.is(link))
         });
         let persons = persons.cloned().sorted_by_key(|link| (!link.has_filter(), link.is_required())).collect();
         let entry = entries.get_mut(&table.oid).expect("it was placed");
@@ -60,8 +64,22 @@ pub fn complete<'a>(schema: &Schema<'a>, tenant: &Tenant<'a>, entries: &mut Entr
         ask_about_rivals(schema, tenant, entry);
     }
     for entry in entries.values_mut().filter(|entry| !entry.is_known) {
-        entry.ways.truncate(entry.ways.iter().position(Link::is_required).map_or(usize::MAX, |last| last + 1));
+        let last = entry.ways.iter().position(|way| entry.ends_with(way));
+        entry.ways.truncate(last.map_or(usize::MAX, |last| last + 1));
     }
+}
+
+/// Its place among the entry's ways, if it is needed. A tenant in JSON comes before a person, who may work for several.
+fn as_fallback(schema: &Schema, entries: &Entries, entry: &Entry, link: &Link) -> Option<usize> {
+    let is_personal = |way: &Link| !reaches_tenant(entries, way.parent) && !way.is_one_to_one();
+    let ahead = entry.ways.iter().take_while(|way| !(link.is_tenant_in_json() && is_personal(way))).count();
+    let ways = &entry.ways[..ahead];
+    // The one row that would go with the wrong person need not be in the sample.
+    let guards = link.is_tenant_in_json()
+        && entry.follows()
+        && people::account_link(schema, entry.table).is_some()
+        && !ways.iter().any(|way| way.is_tenant_in_json() || entry.ends_with(way));
+    (guards || is_needed(schema, entries, entry, ways, link)).then_some(ahead)
 }
 
 fn ways_of<'e, 'a>(entries: &'e mut Entries<'a>, table: &Relation) -> &'e mut Vec<Link<'a>> {
@@ -80,12 +98,25 @@ pub fn may_be_nobodys(entries: &Entries, table: &Relation) -> bool {
     entries[&table.oid].ways.first().is_some_and(|way| !way.is_required())
 }
 
+/// Whether the sample has rows of no tenant in it, or in a table on its way to one.
+pub fn has_rows_of_nobody(schema: &Schema, entries: &Entries, table: &Relation) -> bool {
+    let (ways, rows) = (&entries[&table.oid].ways, schema.discovery.sample.of(table));
+    let has_none = |row: usize| ways.iter().all(|way| rows.value(way.column(), row).is_none());
+    let mut parents = ways.iter().map(|way| way.parent).filter(|parent| parent.oid != table.oid);
+    !ways.is_empty()
+        && ((0..rows.count).any(has_none) || parents.any(|parent| has_rows_of_nobody(schema, entries, parent)))
+}
+
 /// Whether a row can have none of `ways`. For a mere mention, the sample must have such a row.
-fn is_needed(schema: &Schema, ways: &[Link], link: &Link) -> bool {
+fn is_needed(schema: &Schema, entries: &Entries, entry: &Entry, ways: &[Link], link: &Link) -> bool {
     let rows = schema.discovery.sample.of(link.child);
-    let has_none = |row: &usize| ways.iter().all(|way| rows.value(way.column(), *row).is_none());
+    // Whoever wrote a row on something that is gone may have worked for another tenant then.
+    let lost = |way: &Link| if reaches_tenant(entries, link.parent) { entry.lost_rows(way) } else { Vec::new() };
+    let columns = ways.iter().unique_by(|way| way.column()).map(|way| (way.column(), lost(way))).collect_vec();
+    let has_none =
+        |row: &usize| columns.iter().all(|(column, lost)| rows.value(column, *row).is_none() || lost.contains(row));
     let is_borne_out = link.found.is_none_or(|found| !found.is_mention || found.rows.iter().any(has_none));
-    !ways.iter().any(Link::is_required) && is_borne_out
+    !ways.iter().any(|way| way.is_required() && lost(way).is_empty()) && is_borne_out
 }
 
 /// How many ways lead from the table to a tenant. A cycle has no end of them.

@@ -16,7 +16,6 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 pub use archive::{Archive, Exported, require_free, to_file};
 pub use block::block;
-use chrono::{DateTime, Utc};
 use diesel::PgConnection;
 use indicatif::ProgressBar;
 use serde_json::{Map, Value, json};
@@ -28,8 +27,7 @@ use crate::app::App;
 use crate::audit::{self, Entry};
 use crate::db::{self, query};
 use crate::files::Session;
-use crate::files::archives::Export;
-use crate::files::record::key_hash;
+use crate::files::archives::{self, Export};
 use crate::outbox::Attempt;
 use crate::plan::{Person, Plan};
 use crate::stores::Details;
@@ -112,16 +110,8 @@ pub fn to_store(session: &Session, attempt: Attempt<Export>, keys: Vec<String>) 
     upload.finish()?;
     store.flush()?;
     ensure!(store.size(key)? == Some(bytes), "the stored archive is not whole");
-    let hash = key_hash(attempt.seal, key);
-    attempt.finish(|conn, tally| {
-        let update = "UPDATE offboard.exports
-                      SET written_at = now(), expires_at = coalesce(now() + $2 * interval '1 second', expires_at)
-                      WHERE key = $1 RETURNING expires_at";
-        let expiry = app.settings.export.as_ref().map(|export| export.expiry.as_secs() as i64);
-        let expires_at: DateTime<Utc> = query(update).text(&*hash).int(expiry).value(conn)?;
-        tally.set("export", json!({ "store": store.name, "bytes": bytes, "sha256": sha256, "expires_at": expires_at }));
-        Ok(())
-    })
+    let about = json!({ "store": store.name, "bytes": bytes, "sha256": sha256 });
+    attempt.finish(|conn, tally| archives::note_written(conn, app, tally, key, about))
 }
 
 fn live_key(conn: &mut PgConnection, plan: &Plan, id: &str) -> Result<String> {

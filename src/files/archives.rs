@@ -1,18 +1,20 @@
 //! The archive that `[export]` has written to a store before each split.
 
 use anyhow::{Context, Result};
+use chrono::{DateTime, Utc};
 use diesel::sql_types::{Binary, Text};
 use diesel::{PgConnection, QueryableByName};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::delete::Delete;
 use super::record::key_hash;
 use crate::app::App;
+use crate::audit::{self, Entry};
 use crate::db::{Query, query};
 use crate::outbox::hooks::Hook;
-use crate::outbox::{self, Address, Gate, Task, Waits};
+use crate::outbox::{self, Address, Gate, Tally, Task, Waits};
 use crate::seal::Seal;
 use crate::settings::{self, Settings};
 use crate::stores::key;
@@ -40,13 +42,43 @@ pub(super) fn queue(
 ) -> Result<()> {
     let insert = "INSERT INTO offboard.exports (key, sealed, request_id, tenant_id, store, expires_at)
                   SELECT $1, $2, $3, $4, $5, now() + $6 * interval '1 second'
-                  WHERE NOT EXISTS (SELECT FROM offboard.outbox WHERE request_id = $3 AND task = 'export')";
+                  WHERE NOT EXISTS (SELECT FROM offboard.outbox WHERE request_id = $3 AND task = 'export')
+                    -- A repeated split's files are gone already, so the first archive is the only whole one.
+                    AND NOT EXISTS (SELECT FROM offboard.exports e JOIN offboard.decommission_requests r ON r.id = request_id
+                                    WHERE r.id = $3 AND replayed_at IS NOT NULL AND written_at IS NOT NULL)";
     let key = format!("{}/{}.zip", key::EXPORTS, Uuid::new_v4());
     let insert = query(insert).text(&*key_hash(seal, &key)).bytes(seal.close(&binding(tenant), key.as_bytes())?);
     match insert.int(request).text(tenant).text(&*export.store).int(export.expiry.as_secs() as i64).execute(conn)? {
         0 => Ok(()),
         _ => Address::new(Some(request), tenant, &export.store).queue(conn, seal, &Export {}, &[key]),
     }
+}
+
+/// The audit entry by which a replay knows of an archive.
+pub const WRITTEN: &str = "request.exported";
+
+/// Records that the archive at `key` is whole. `about` is for the receipt, which is also told when it expires.
+pub fn note_written(conn: &mut PgConnection, app: &App, tally: &mut Tally, key: &str, mut about: Value) -> Result<()> {
+    let update = "UPDATE offboard.exports
+                  SET written_at = now(), expires_at = coalesce(now() + $2 * interval '1 second', expires_at)
+                  WHERE key = $1 RETURNING json_build_array(request_id, expires_at, sealed)";
+    let (hash, expiry) =
+        (key_hash(&*app.seal()?, key), app.settings.export.as_ref().map(|it| it.expiry.as_secs() as i64));
+    let (request, expires_at, sealed): (i64, DateTime<Utc>, String) =
+        query(update).text(&*hash).int(expiry).value(conn)?;
+    about["expires_at"] = json!(expires_at);
+    tally.set("export", about.clone());
+    let (subject, detail) =
+        (&format!("request {request}"), Some(json!({ "export": about, "key": hash, "sealed": sealed })));
+    audit::record(conn, Entry { actor: audit::OFFBOARD, action: WRITTEN, subject, reason: None, detail })
+}
+
+/// Puts an archive that a restored backup has forgotten on record again. `written` is the detail of its entry.
+pub fn recover(conn: &mut PgConnection, request: i64, tenant: &str, written: &Value) -> Result<()> {
+    query(include_str!("recover_export.sql")).int(request).text(tenant).json(written.clone()).execute(conn)?;
+    let mut tally = Tally::default();
+    tally.set("export", written["export"].clone());
+    tally.record(conn, Some(request))
 }
 
 /// The tenant, the store and the key of each row of `offboard.exports` that `select` gives.

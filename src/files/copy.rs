@@ -109,7 +109,7 @@ pub fn copy(session: &Session, mut attempt: Attempt<Copy>, mut files: Vec<VaultF
     };
     let (mut made, mut missing, mut archived) = (Vec::new(), Vec::new(), Vec::new());
     for (file, (outcome, reading)) in session.in_slices(&mut attempt, &[from, to], &wanted, size, work)? {
-        if let Copied::Whole { older } = outcome {
+        if let Copied::Whole { older, .. } = outcome {
             attempt.tally.count("older_versions", older);
         }
         // After a backup has been restored, the original is gone and the first split's copy is there.

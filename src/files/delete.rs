@@ -1,6 +1,6 @@
 //! Deletes files. Nothing else does.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, ensure};
 use chrono::{TimeDelta, Utc};
@@ -195,13 +195,17 @@ fn unclaimed(session: &Session, attempt: &mut Attempt<Delete>, store: &Store, ke
     let mentioned = if is_settled { Mentioned::new() } else { mentions::of_queued(session, attempt, &keys)? };
     // Asked again, since that search can take long.
     let live = if is_live()? { session.containers_of(&address.tenant_id)? } else { Vec::new() };
-    let claims = session.claims(&store.name, &keys, Queued::Copies)?;
-    let neighbours = session.neighbours(&store.name, &keys)?;
+    let names = keys.iter().map(|key| store.listed_name(key)).collect_vec();
+    let spellings = keys.iter().merge(&names).dedup().cloned().collect_vec();
+    let claims: HashMap<&String, Option<Claim>> =
+        spellings.iter().zip(session.claims(&store.name, &spellings, Queued::Copies)?).collect();
+    let neighbours = session.neighbours(&store.name, &names)?;
 
     let (mut sorted, mut in_use, is_counted) = (Sorted::default(), Vec::new(), matches!(task, Delete::Rows { .. }));
-    for (key, claim) in keys.into_iter().zip(claims) {
-        let is_used = claim == Some(Claim::Row) || neighbours.have(&key, &address.tenant_id);
-        if is_used || claim.is_some() || store.is_marker(&key) || containers::holds(&live, &store.name, &key) {
+    for (key, name) in keys.into_iter().zip(names) {
+        let claim = [&key, &name].into_iter().filter_map(|spelling| claims[spelling]).min();
+        let is_used = claim == Some(Claim::Row) || neighbours.have(&name, &address.tenant_id);
+        if is_used || claim.is_some() || store.is_marker(&name) || containers::holds(&live, &store.name, &name) {
             match is_counted {
                 true if key::check_foreign(&key).is_ok() => sorted.shared.push(key),
                 true => attempt.tally.count("kept", 1),
@@ -211,7 +215,7 @@ fn unclaimed(session: &Session, attempt: &mut Attempt<Delete>, store: &Store, ke
             in_use.push(key.clone());
             attempt.fail(key, format!("{place} may refer to the file, so it was not deleted; {}", mentions::REMEDY));
         } else {
-            match key::check_foreign(&key) {
+            match key::check_foreign(&name) {
                 Err(fault) if is_counted => attempt.fail(key, fault),
                 // The copy has reported it. A stray was listed by the store itself, which can so name it.
                 Err(_) if task != Delete::Strays => {}

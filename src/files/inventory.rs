@@ -10,7 +10,7 @@ use itertools::Itertools;
 
 use crate::app::App;
 use crate::db::query;
-use crate::journal::files::{Files, Label, State};
+use crate::journal::files::{Files, Label, Line, State};
 use crate::journal::{self, Journal, Kind};
 use crate::seal::Seal;
 use crate::stores::{Store, key};
@@ -33,8 +33,9 @@ fn read(seal: &Seal, vault: &Store, name: &str) -> Result<Option<Files>> {
     let (store, keys): (String, Vec<String>) = serde_json::from_slice(&seal.open(name, &sealed)?)?;
     let label = Label::of_inventory(name).context("it is not named as an inventory is")?;
     let sizes = vault.sizes(&keys.iter().map(|key| label.copy_key(seal, &store, key)).collect_vec());
-    let states = sizes.into_iter().map_ok(|size| size.map_or(State::Unconfirmed, |_| State::Deleted));
-    let lines = keys.into_iter().zip(states).map(|(key, state)| state.map(|state| (key, state))).try_collect()?;
+    let line =
+        |key, bytes: Option<u64>| Line { key, state: bytes.map_or(State::Unconfirmed, |_| State::Deleted), bytes };
+    let lines = keys.into_iter().zip(sizes).map(|(key, size)| size.map(|bytes| line(key, bytes))).try_collect()?;
     Ok(Some(Files { store, vault: vault.name.clone(), lines, is_copied: true }))
 }
 

@@ -103,19 +103,15 @@ pub fn add(
     like: BlockedFile,
     files: Vec<(String, i64)>,
 ) -> Result<Vec<VaultFile>> {
-    let select = "SELECT json_build_array(id, object_table || ' ' || CASE object_key WHEN '#' || id THEN '' ELSE object_key END) \
-                  FROM offboard.blocks WHERE id = ANY ($1)";
-    let blocks = files.iter().map(|(_, block)| *block).unique().collect_vec();
-    let names: HashMap<i64, String> = query(select).ints(&blocks).column(conn)?.into_iter().collect();
+    let names = block_names(conn, &files.iter().map(|(_, block)| *block).unique().collect_vec())?;
     let (tenant_id, store) = (address.tenant_id.clone(), address.target.clone());
     let like = BlockedFile { tenant_id, store, ..like };
     let (mut left, mut added) = (files.into_iter().unique().collect_vec(), Vec::new());
     for tries in 0.. {
         let named = |(key, block_id): (String, i64)| {
             let other = if tries == 0 { String::new() } else { format!("{block_id} {tries}") };
-            let name = [&like.tenant_id, &like.store, &key, names.get(&block_id).unwrap_or(&other), &other];
-            let copy = seal.name("vault file", name.iter().join("\0").as_bytes()).parse()?;
-            anyhow::Ok(BlockedFile { key, block_id, copy, ..like.clone() })
+            let file = BlockedFile { key, block_id, ..like.clone() };
+            anyhow::Ok(BlockedFile { copy: copy_name(seal, &file, &names, &other)?, ..file })
         };
         let files: Vec<_> = left.drain(..).map(named).try_collect()?;
         let mut inserted = insert(conn, seal, &files)?;
@@ -130,6 +126,23 @@ pub fn add(
         }
     }
     Ok(added)
+}
+
+/// The name that [`add`] would try first.
+pub(super) fn first_name(conn: &mut PgConnection, seal: &Seal, file: &BlockedFile) -> Result<Uuid> {
+    copy_name(seal, file, &block_names(conn, &[file.block_id])?, "")
+}
+
+fn block_names(conn: &mut PgConnection, blocks: &[i64]) -> Result<HashMap<i64, String>> {
+    let select = "SELECT json_build_array(id, object_table || ' ' || CASE object_key WHEN '#' || id THEN '' ELSE object_key END) \
+                  FROM offboard.blocks WHERE id = ANY ($1)";
+    Ok(query(select).ints(blocks).column(conn)?.into_iter().collect())
+}
+
+fn copy_name(seal: &Seal, file: &BlockedFile, blocks: &HashMap<i64, String>, other: &str) -> Result<Uuid> {
+    let block = blocks.get(&file.block_id).map_or(other, String::as_str);
+    let name = [&file.tenant_id, &file.store, &file.key, block, other].join("\0");
+    Ok(seal.name("vault file", name.as_bytes()).parse()?)
 }
 
 /// Returns the id and the block of each whose copy's name was free.

@@ -63,6 +63,25 @@ pub fn check(stores: &Stores, files: Vec<BlockedFile>) -> Result<HashSet<String>
     Ok(turned_up)
 }
 
+/// Gives each of `files` that has no copy the one that `tenant`'s split has made of it, if that is there.
+pub fn follow_copies(app: &App, files: Vec<BlockedFile>, tenant: &str) -> Result<()> {
+    let (session, seal) = (Session::new(app, None), app.seal()?);
+    for file in files {
+        let (vault, theirs) =
+            (session.store(&file.vault)?, BlockedFile { tenant_id: tenant.to_owned(), ..file.clone() });
+        let copy = app.db.blocking(|conn| record::first_name(conn, &seal, &theirs))?;
+        if vault.size(&copy_key(file.copy))?.is_none() && vault.size(&copy_key(copy))?.is_some() {
+            app.db.blocking(|conn| {
+                query("DELETE FROM offboard.blocked_files WHERE id = $1")
+                    .text(&*record::id_of(file.copy))
+                    .execute(conn)?;
+                record::insert(conn, &seal, &[BlockedFile { copy, uncopied: false, ..theirs }])
+            })?;
+        }
+    }
+    Ok(())
+}
+
 /// Call this in the transaction that restores the rows of `blocks` to `tenant`. Returns how many files will go back.
 pub fn queue(conn: &mut PgConnection, seal: &Seal, blocks: &[i64], tenant: &str) -> Result<usize> {
     let files = blocked_files(conn, seal, blocks)?;

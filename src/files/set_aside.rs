@@ -11,13 +11,13 @@ use super::delete::Delete;
 use super::{Session, inventory, record};
 use crate::db::query;
 use crate::journal::Journal;
-use crate::journal::files::{Files, Recorded, State};
+use crate::journal::files::{Files, Line, Recorded, State};
 use crate::outbox::{Address, Attempt, Setback};
 use crate::seal::Seal;
 use crate::stores::{Copied, Fault, Outcome, Store, Transfer};
 
-const ARCHIVED: &str =
-    "the file is in an archive tier, so it cannot be copied; it is deleted once its split can no longer be undone";
+const UNCOPIABLE: &str = "the file is in an archive tier, or has only older versions left, so it cannot be copied; \
+    it is deleted once its split can no longer be undone";
 
 #[derive(Default)]
 pub struct Sorted {
@@ -44,7 +44,7 @@ pub fn set_aside(session: &Session, attempt: &mut Attempt<Delete>, store: &Store
         return Ok(keys);
     }
     let vault = session.store(session.app.settings.vault.store.as_ref().unwrap_or(&store.name))?;
-    let lines = all.iter().dedup().map(|key| (key.clone(), State::Unconfirmed)).collect();
+    let lines = all.iter().dedup().map(|key| unconfirmed(key)).collect();
     let mut files = Files { store: store.name.clone(), vault: vault.name.clone(), lines, is_copied };
     let record = |conn: &mut _| {
         let journal = Journal::open(conn, seal, address.request_id)?;
@@ -58,20 +58,26 @@ pub fn set_aside(session: &Session, attempt: &mut Attempt<Delete>, store: &Store
         Copier { session, seal, address, store, vault, recorded: &recorded, all: &all, shared, made: None };
     let copy = |keys: &[String]| copier.copy(keys).unwrap_or_else(|error| vec![Err(Fault::from(error)); keys.len()]);
     let done = session.in_slices(attempt, &[store, vault], &all, slice(store, vault), copy)?;
-    let states: HashMap<&String, State> = done.iter().filter_map(|(key, state)| Some((key, (*state)?))).collect();
-    files.lines.iter_mut().for_each(|(key, state)| *state = states.get(&*key).copied().unwrap_or(*state));
+    let copied: HashMap<&String, &Line> = done.iter().filter_map(|(key, line)| Some((key, line.as_ref()?))).collect();
+    for line in &mut files.lines {
+        (line.state, line.bytes) = copied.get(&line.key).map_or((line.state, None), |copy| (copy.state, copy.bytes));
+    }
     session.app.db.blocking(|conn| files.confirm(conn, seal, &recorded))?;
 
     let mut ready = Sorted::default();
-    for (key, state) in done {
-        match state {
+    for (key, line) in done {
+        match line {
             _ if copier.shared.contains(&key) => ready.shared.push(key),
             Some(_) => ready.doomed.push(key),
             None if address.request_id.is_some() => ready.later.push(key),
-            None => attempt.set_back(key, Setback::PutOff(ARCHIVED.into(), Utc::now() + TimeDelta::hours(1))),
+            None => attempt.set_back(key, Setback::PutOff(UNCOPIABLE.into(), Utc::now() + TimeDelta::hours(1))),
         }
     }
     Ok(ready)
+}
+
+fn unconfirmed(key: &str) -> Line {
+    Line { key: key.to_owned(), state: State::Unconfirmed, bytes: None }
 }
 
 struct Copier<'a> {
@@ -89,39 +95,43 @@ struct Copier<'a> {
 }
 
 impl Copier<'_> {
-    /// `None` is for a file in an archive tier.
-    fn copy(&mut self, keys: &[String]) -> Result<Vec<Outcome<Option<State>>>> {
+    /// `None` is for a file that cannot be copied.
+    fn copy(&mut self, keys: &[String]) -> Result<Vec<Outcome<Option<Line>>>> {
         let copies = keys.iter().map(|key| self.copy_key(key)).collect_vec();
         let sizes: Vec<Option<u64>> = self.vault.sizes(&copies).into_iter().try_collect()?;
-        let has_copy: HashSet<&String> = keys.iter().zip(sizes).filter_map(|(key, size)| size.map(|_| key)).collect();
+        let found: HashMap<&String, u64> =
+            keys.iter().zip(sizes).filter_map(|(key, size)| Some((key, size?))).collect();
         // A copy that a crash has left unconfirmed may not be whole, and is made again.
-        if !has_copy.is_empty() && self.made.is_none() {
+        if !found.is_empty() && self.made.is_none() {
             self.made = Some(self.confirmed()?);
         }
-        let is_new = |key: &String| !(has_copy.contains(key) && self.made.iter().any(|made| made.contains(key)));
+        let is_new = |key: &String| !(found.contains_key(key) && self.made.iter().any(|made| made.contains(key)));
         let transfer =
             |(key, to): (&String, _)| Transfer { from: key.clone(), to, may_link: !self.shared.contains(key) };
         let transfers = keys.iter().zip(copies).filter(|(key, _)| is_new(key)).map(transfer).collect_vec();
         let outcomes: HashMap<&String, Outcome<Copied>> =
             transfers.iter().map(|one| &one.from).zip(self.store.copy_to(self.vault, &transfers)).collect();
         let absent = outcomes.iter().filter(|(_, copied)| **copied == Ok(Copied::Missing));
-        let of_blocks = self.copy_from_blocks(&absent.map(|(key, _)| (*key).clone()).collect_vec())?;
+        let absent = absent.map(|(key, _)| (*key).clone()).collect_vec();
+        let (of_blocks, recoverable) = (self.copy_from_blocks(&absent)?, self.store.with_a_past(&absent)?);
 
-        let state = |key: &String| {
+        let line = |key: &String| {
             let is_shared = self.shared.contains(key) || of_blocks.contains_key(key);
-            let made = if is_shared { State::Shared } else { State::Deleted };
+            let state = if is_shared { State::Shared } else { State::Deleted };
+            let made = |bytes: &u64| Line { key: key.clone(), state, bytes: Some(*bytes) };
             match of_blocks.get(key).or(outcomes.get(key)) {
-                None => Ok(Some(State::Earlier)),
-                Some(Ok(Copied::Whole { .. })) => Ok(Some(made)),
+                None => Ok(Some(Line { state: State::Earlier, ..unconfirmed(key) })),
+                Some(Ok(Copied::Whole { bytes, .. })) => Ok(Some(made(bytes))),
                 // After a backup has been restored, the original is gone and the first try's copy is there.
-                Some(Ok(Copied::Missing)) => Ok(Some(if has_copy.contains(key) { made } else { State::Unconfirmed })),
+                Some(Ok(Copied::Missing)) if let Some(bytes) = found.get(key) => Ok(Some(made(bytes))),
+                Some(Ok(Copied::Missing)) => Ok((!recoverable.contains(key)).then(|| unconfirmed(key))),
                 Some(Ok(Copied::Archived)) => Ok(None),
                 // A symbolic link, say, has no content to keep.
-                Some(Err(fault)) if fault.is_of_the_key() => Ok(Some(State::Unconfirmed)),
+                Some(Err(fault)) if fault.is_of_the_key() => Ok(Some(unconfirmed(key))),
                 Some(Err(fault)) => Err(fault.clone()),
             }
         };
-        Ok(keys.iter().map(state).collect())
+        Ok(keys.iter().map(line).collect())
     }
 
     fn copy_key(&self, key: &str) -> String {
@@ -131,8 +141,8 @@ impl Copier<'_> {
     fn confirmed(&self) -> Result<HashSet<String>> {
         let mut made = HashSet::new();
         inventory::each_pack(self.session.app, self.recorded.request, |files, _| {
-            let lines = files.lines.iter().filter(|(_, state)| files.store == self.store.name && state.is_made());
-            made.extend(lines.filter(|(key, _)| self.all.binary_search(key).is_ok()).map(|(key, _)| key.clone()));
+            let lines = files.lines.iter().filter(|line| files.store == self.store.name && line.state.is_made());
+            made.extend(lines.map(|line| &line.key).filter(|key| self.all.binary_search(key).is_ok()).cloned());
         })?;
         Ok(made)
     }

@@ -57,7 +57,7 @@ impl Session<'_> {
         prefixes.retain(|prefix| key::check_foreign(prefix).is_ok() && !too_wide.contains(prefix));
         let mut late = Spool::new()?;
         self.survey_all(store, &prefixes, |file, claim| match claim {
-            Some(Claim::Uncopied) => late.push(&file.key),
+            Some(Claim::Uncopied) if !file.is_past => late.push(&file.key),
             _ => Ok(()),
         })?;
         Ok(late)

@@ -10,7 +10,6 @@ use super::body::{self, Body};
 use super::refusal::{Refusal, status_about_person};
 use super::{Server, requests};
 use crate::keys::Power;
-use crate::ledger;
 use crate::requests::erasure::{self, NewErasure};
 use crate::requests::verification::Rejection;
 
@@ -42,8 +41,7 @@ pub async fn create(
     let submitted = app.db.transaction(move |conn| erasure::submit(conn, &plan, &new)).await?;
     let request = submitted.map_err(|rejection| Refusal::refused(status_of(&rejection), rejection))?;
     nudge.notify_one();
-    app.off_thread(ledger::flush).await?;
-    Ok(requests::accepted(&request))
+    Ok(requests::unconfirmed(&app, &request).await.unwrap_or_else(|| requests::accepted(&request)))
 }
 
 fn status_of(rejection: &Rejection) -> StatusCode {

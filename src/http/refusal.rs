@@ -11,7 +11,7 @@ use serde::Serialize;
 use crate::db;
 use crate::declined::{Absent, Refused};
 use crate::diagnostic::Misfit;
-use crate::ledger::Standstill;
+use crate::ledger::{Standstill, Unconfirmed};
 use crate::requests::verification::Rejection;
 use crate::split::rehearsal::TooLarge;
 use crate::tenants::person;
@@ -56,7 +56,9 @@ impl From<anyhow::Error> for Refusal {
             return Refusal::refused(status, why);
         }
         tracing::warn!(error = why, "cannot answer over HTTP");
-        if db::is_transient(&error) || error.is::<Misfit>() || error.is::<Standstill>() {
+        if error.is::<Unconfirmed>() {
+            Refusal::new(StatusCode::SERVICE_UNAVAILABLE, why).hint("Do not repeat the call")
+        } else if db::is_transient(&error) || error.is::<Misfit>() || error.is::<Standstill>() {
             Refusal::new(StatusCode::SERVICE_UNAVAILABLE, why).hint("Try again later")
         } else {
             Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, why)

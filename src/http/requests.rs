@@ -62,9 +62,10 @@ pub async fn create(
     let mut request = app.db.transaction(submit).await?.map_err(|rejection| refuse(rejection, &deletion))?;
     nudge.notify_one();
     let _ = tokio::time::timeout(LONGEST_WAIT, app.stop.run_until_cancelled(watch(&app, &mut request))).await;
-    app.off_thread(ledger::flush).await?;
 
-    if request.state.is_open() {
+    if let Some(answer) = unconfirmed(&app, &request).await {
+        return Ok(answer);
+    } else if request.state.is_open() {
         return Ok(accepted(&request));
     } else if request.state != State::Done {
         // Not a 5xx, which clients repeat by themselves: each repeat would be a new request.
@@ -100,6 +101,12 @@ pub async fn show(
 /// The answer for a request that goes on after the call.
 pub fn accepted(request: &Request) -> Response {
     (StatusCode::ACCEPTED, location(request), Json(describe(request))).into_response()
+}
+
+/// The answer if the ledger cannot be brought up to date. The request is queued all the same.
+pub async fn unconfirmed(app: &App, request: &Request) -> Option<Response> {
+    let error = app.off_thread(ledger::confirm).await.err()?;
+    Some((location(request), Refusal::from(error)).into_response())
 }
 
 fn location(request: &Request) -> [(HeaderName, String); 1] {

@@ -3,7 +3,7 @@
 use std::future::Future;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use tokio::sync::Mutex;
 
 use super::Server;
@@ -46,7 +46,7 @@ impl Server {
         async move {
             let outcome = work.await?;
             nudge.notify_one();
-            app.off_thread(ledger::flush).await.context(ledger::NOT_FLUSHED)?;
+            app.off_thread(ledger::confirm).await?;
             Ok(outcome)
         }
     }

@@ -17,9 +17,17 @@ const INVENTORY: &str = ".keys";
 pub struct Files {
     pub store: String,
     pub vault: String,
-    /// Each one's key.
-    pub lines: Vec<(String, State)>,
+    pub lines: Vec<Line>,
     pub is_copied: bool,
+}
+
+#[derive(Clone, Deserialize)]
+pub struct Line {
+    pub key: String,
+    pub state: State,
+    /// The size that its copy had when it was seen to be made.
+    #[serde(default)]
+    pub bytes: Option<u64>,
 }
 
 /// What is known of a file's copy.
@@ -102,11 +110,11 @@ impl Files {
     /// Returns the pack's id. Its count of lines is that of its copies.
     pub fn add(&self, conn: &mut PgConnection, journal: &Journal, request: i64) -> Result<i64> {
         let part = Part::Files { store: self.store.clone(), vault: self.vault.clone(), is_copied: self.is_copied };
-        let copies = self.lines.iter().filter(|(_, state)| state.is_made()).count();
+        let copies = self.lines.iter().filter(|line| line.state.is_made()).count();
         let mut draft = Draft { lines: copies as i64, ..Draft::default() };
         draft.pack.push(&pack::heading(&part));
         for line in &self.lines {
-            draft.pack.push(&serde_json::to_vec(line)?);
+            draft.pack.push(&serde_json::to_vec(&(&line.key, line.state, line.bytes))?);
         }
         journal.insert(conn, request, Kind::Files, &draft)
     }
@@ -120,7 +128,7 @@ impl Files {
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &String> {
-        self.lines.iter().map(|(key, _)| key)
+        self.lines.iter().map(|line| &line.key)
     }
 
     pub fn copies(&self, seal: &Seal, label: &Label) -> Vec<String> {

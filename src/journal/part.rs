@@ -41,7 +41,7 @@ pub enum Part {
     Entries,
     /// Each line has a block's id, how many rows it gained, and then what it was before, if it was.
     Blocks,
-    /// Each line has a file's key and its [`super::files::State`]. Not `is_copied` if none of them was there.
+    /// Each line is a [`super::files::Line`]. Not `is_copied` if none of them was there.
     Files {
         store: String,
         vault: String,
@@ -63,6 +63,9 @@ pub struct Change {
     pub written: Vec<String>,
     /// The row is put back only while these have their new values.
     pub anchors: Vec<String>,
+    /// The rows became or were tombstones, so what is written to them later rests on blanks.
+    #[serde(default)]
+    pub is_wipe: bool,
 }
 
 impl Part {
@@ -80,7 +83,7 @@ impl Change {
         let anchors = anchors.into_iter().flat_map(|name| narrowed(plan, table, name)).collect_vec();
         let identity = identity(table).iter().map(|column| &column.name);
         let columns = identity.chain(&anchors).chain(&written).unique().cloned().collect();
-        Change { table: table.name().to_owned(), shape: shape(plan, table), columns, written, anchors }
+        Change { table: table.name().to_owned(), shape: shape(plan, table), columns, written, anchors, is_wipe: false }
     }
 
     /// A `text[]` of the columns of the table's row.

@@ -23,7 +23,7 @@ pub fn wiping<T>(
     for table in plan.tables_with_tombstones().filter(|_| !tenants.is_empty()) {
         let rows = listed(table, &format!("tenant_id = ANY ($1) AND {condition}"));
         let wipes = table.rules.iter().flat_map(|rule| rule.wipes.iter().chain(&rule.signature));
-        let change = Change::new(plan, table, wipes.map(|wipe| wipe.column.clone()), true);
+        let change = Change { is_wipe: true, ..Change::new(plan, table, wipes.map(|wipe| wipe.column.clone()), true) };
         watches.push(Watch::for_changes(table, change, "ob_t.ob_tenant", &rows));
     }
     let oids = |conn: &mut PgConnection, table: &Table| {

@@ -16,7 +16,7 @@ pub mod verify;
 
 use std::sync::atomic::Ordering;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 pub use marker::probe;
 pub use mend::{Accepted, accept, rewrite, serve};
 pub use standstill::{Cause, Standstill};
@@ -26,8 +26,9 @@ use self::state::State;
 use crate::app::App;
 use crate::stores::Store;
 
-/// For an error of [`flush`], after a change.
-pub const NOT_FLUSHED: &str = "it has taken effect in the database, but is not in the ledger yet";
+#[derive(Debug, thiserror::Error)]
+#[error("it has taken effect in the database, but is not in the ledger yet")]
+pub struct Unconfirmed;
 
 /// The ledger as one check sees it.
 struct Ledger<'a> {
@@ -63,6 +64,11 @@ pub fn hold(app: &App) -> Result<()> {
 /// As `hold`, if any entry is not in the ledger yet.
 pub fn flush(app: &App) -> Result<()> {
     if app.db.blocking(State::read)?.has_backlog() { hold(app) } else { Ok(()) }
+}
+
+/// As `flush`, for a caller who has just made a change, and must not make it again.
+pub fn confirm(app: &App) -> Result<()> {
+    flush(app).context(Unconfirmed)
 }
 
 /// Has the next check look for every page and every store's marker, as a process's first does.

@@ -56,8 +56,12 @@ pub fn queue(conn: &mut PgConnection, seal: &Seal, plan: &Plan, when: When, requ
     };
     // The tenant is leaving again. If it stays after all, this request sends its own `tenant.restored`.
     if when == When::After || when == When::Before && plan.policy.hooks.iter().any(|hook| hook.when == when) {
-        let stale =
-            "DELETE FROM offboard.outbox WHERE tenant_id = $1 AND request_id <> $2 AND data ->> 'when' = 'undone'";
+        let stale = "DELETE FROM offboard.outbox WHERE tenant_id = $1 AND data ->> 'when' = 'undone'";
+        query(stale).text(tenant).execute(conn)?;
+    }
+    // The key has come back into use since an earlier request queued these, and they would pass for this one's.
+    if when == When::After {
+        let stale = "DELETE FROM offboard.outbox WHERE tenant_id = $1 AND request_id <> $2 AND data ->> 'when' IN ('after', 'final')";
         query(stale).text(tenant).int(request).execute(conn)?;
     }
     let staff = plan.staff_keys().unwrap_or_else(|| "SELECT '' WHERE false".to_owned());

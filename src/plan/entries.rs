@@ -106,7 +106,7 @@ impl Plan {
     }
 
     /// Whether a row under `rule` has its tenant through a row that can move, at any depth.
-    fn can_be_stranded(&self, rule: &Rule) -> bool {
+    pub fn can_be_stranded(&self, rule: &Rule) -> bool {
         matches!(rule.role(), Role::Owned | Role::Object)
             && self.ancestors(&rule.tenant).iter().flat_map(|table| &table.rules).any(|rule| rule.spec.can_move())
     }

@@ -125,6 +125,10 @@ impl Field {
             true => json.to_owned(),
             false => format!("jsonb_set({}::jsonb, {}, {json})", self.document(held), self.path.as_array()),
         };
+        let document = match self.reading {
+            Reading::Guarded => format!("offboard.as_written({document})"),
+            _ => document,
+        };
         format!("CASE WHEN {} <> 'null' THEN ({document})::{} ELSE {held} END", self.json(held), self.holder.base_type)
     }
 }

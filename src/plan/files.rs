@@ -108,8 +108,17 @@ impl FileSource<'_> {
     pub fn value(&self) -> String {
         match &self.list {
             Some(list) => format!("ARRAY(SELECT {} FROM unnest({list}) ob_file)::text", self.key),
-            None => self.key.clone(),
+            None => self.own_key(),
         }
+    }
+
+    /// NULL for the column's default, such as a stock picture, which is the application's and every new row's.
+    fn own_key(&self) -> String {
+        let default =
+            self.column.and_then(|name| Some((name, self.table.relation.column(name)?.default_text.as_ref()?)));
+        default.map_or(self.key.clone(), |(name, default)| {
+            format!("CASE WHEN {}::text <> {} THEN {} END", self.table.column(name), sql::literal(default), self.key)
+        })
     }
 
     /// A FROM item with each key of such a `value`, as `ob_key`.
@@ -137,8 +146,8 @@ impl FileSource<'_> {
             self.is_prefix,
             self.rows(),
             self.table.is_row("ob_w"),
-            sql::all![condition, format!("{} IS NOT NULL", self.key)],
-            key = self.key,
+            sql::all![condition, format!("{} IS NOT NULL", self.own_key())],
+            key = self.own_key(),
         )
     }
 }

@@ -134,6 +134,11 @@ impl Table {
         self.rules.iter().any(|rule| rule.spec.allow.contains(&code))
     }
 
+    /// Whether one of its rules says that `link` may lead to another tenant.
+    pub fn crosses(&self, link: &Link) -> bool {
+        self.rules.iter().flat_map(|rule| &rule.spec.crosses).any(|name| link.has_column(name.get_ref()))
+    }
+
     /// Why the column is kept out of exports and listings, if it is. What one rule calls secret is so in every row.
     pub fn why_secret(&self, column: &Column) -> Option<&'static str> {
         if self.rules.iter().any(|rule| is_listed(&rule.spec.secret, &column.name)) {

@@ -7,6 +7,7 @@ use super::files::{self, FileSource};
 use super::model::{Rule, Table};
 use super::tombstones::is_unchanged;
 use super::wipe::{self, Wipe};
+use crate::catalog::Column;
 use crate::sql::{self, Condition};
 
 /// The statements for some of one table's tombstones.
@@ -27,7 +28,7 @@ pub struct LateWrites {
 }
 
 impl Plan {
-    pub fn late_writes(&self, table: &Table) -> Option<LateWrites> {
+    pub fn late_writes(&self, table: &Table) -> LateWrites {
         let rules: Vec<&Rule> = table.rules.iter().filter(|rule| rule.role().becomes_tombstone()).collect();
         let is_blank = |wipe: &&Wipe| {
             let is_its = |rule: &&Rule| {
@@ -36,7 +37,22 @@ impl Plan {
             rules.iter().all(is_its) && rules.iter().all(|rule| wipe::given_value(self, rule, &wipe.column).is_none())
         };
         let blanks: Vec<&Wipe> = rules[0].wipes.iter().filter(is_blank).collect();
-        let values = blanks.iter().map(|wipe| table.column(&wipe.column)).join(", ");
+        // A migration may be moving a signature to a new column. Its copy counts as a write once the signature has gone.
+        let is_copy = |column: &str| {
+            let (value, signature) = (table.column(column), rules.iter().flat_map(|rule| &rule.signature));
+            let is_within = |signed: &Wipe| {
+                format!(
+                    "length({value}) > 1 AND strpos({}::text COLLATE \"C\", {value}::text COLLATE \"C\") > 0",
+                    table.column(&signed.column)
+                )
+            };
+            let is_text = table.relation.column(column).is_some_and(Column::is_text);
+            sql::any_of(signature.filter(|_| is_text).map(is_within))
+        };
+        let written = |wipe: &&Wipe| {
+            format!("CASE WHEN ({}) IS NOT TRUE THEN {} END", is_copy(&wipe.column), table.column(&wipe.column))
+        };
+        let values = blanks.iter().map(written).join(", ");
         let fingerprint = format!("hashtextextended(ROW({values})::text COLLATE \"C\", 0)");
         let listed = |condition: &str| {
             let columns = "id AS ob_id, tenant_id AS ob_tenant, marks AS ob_marks, fingerprint AS ob_fingerprint";
@@ -50,14 +66,17 @@ impl Plan {
             |condition: &str| format!("{} JOIN {} ob_t ON {}", table.scan(), listed(condition), table.is_row("ob_t"));
         let blank = |Wipe { column, value }: &&Wipe| {
             let (name, kept) = (sql::literal(column), table.column(column));
-            format!("{} = CASE WHEN ob_rows.ob_marks ? {name} THEN {kept} ELSE {value} END", sql::ident(column))
+            let stays = sql::any![format!("ob_rows.ob_marks ? {name}"), is_copy(column)];
+            format!("{} = CASE WHEN {stays} THEN {kept} ELSE {value} END", sql::ident(column))
         };
         let (chosen, assignments) = (listed("id = ANY ($1)"), blanks.iter().map(blank).join(", "));
         let sources = rules.iter().flat_map(|rule| files::sources(table, rule));
-        (!blanks.is_empty()).then(|| LateWrites {
+        // With no such column yet, the fingerprint is still taken, so that a new one differs from it.
+        LateWrites {
             find: format!(
-                "SELECT ob_t.ob_id FROM {} WHERE ob_t.ob_fingerprint <> {fingerprint}",
-                rows("tenant_id = ANY ($1)")
+                "SELECT ob_t.ob_id FROM {} WHERE ob_t.ob_fingerprint <> {fingerprint} AND {}",
+                rows("tenant_id = ANY ($1)"),
+                !blanks.is_empty(),
             ),
             wiping: Unsigning {
                 files: sources.map(|source| source.collect(&chosen, Condition::Always, "NULL")).unique().collect(),
@@ -74,22 +93,19 @@ impl Plan {
                 "UPDATE offboard.tombstones ob_e SET fingerprint = {fingerprint} FROM {} WHERE ob_e.id = ob_t.ob_id",
                 rows("tenant_id = ANY ($1) AND fingerprint IS NULL")
             ),
-        })
+        }
     }
 
     /// For the changed tombstones whose ids are in `$1`, one for each rule. A row that matches no rule any more takes the last.
     pub fn wiping_again(&self, table: &Table) -> Vec<Unsigning> {
-        let columns = "id AS ob_id, tenant_id AS ob_tenant, signature AS ob_signature";
-        let chosen = table.registered("tombstones", columns, "id = ANY ($1) AND changed_at IS NOT NULL");
+        let columns = format!("id AS ob_id, tenant_id AS ob_tenant, {} AS ob_is_signed", table.has_signature());
+        let chosen = table.registered("tombstones", &columns, "id = ANY ($1) AND changed_at IS NOT NULL");
         let rules: Vec<&Rule> = table.rules.iter().filter(|rule| rule.role().becomes_tombstone()).collect();
         let wiping = |(at, rule): (usize, &&Rule)| {
             let condition = if at + 1 == rules.len() { &Condition::Always } else { &rule.condition };
             // A signature that records still need stays.
             let signature = rule.signature.iter().map(|Wipe { column, value }| {
-                (
-                    column,
-                    format!("CASE WHEN ob_rows.ob_signature = '{{}}' THEN {value} ELSE {} END", table.column(column)),
-                )
+                (column, format!("CASE WHEN ob_rows.ob_is_signed THEN {} ELSE {value} END", table.column(column)))
             });
             let mut assignments = (rule.wipes.iter().map(|wipe| (&wipe.column, wipe.value.clone())))
                 .chain(signature)
@@ -124,7 +140,7 @@ impl Plan {
         let pending = table.registered(
             "tombstones",
             "id AS ob_id, tenant_id AS ob_tenant, marks AS ob_marks, signature AS ob_signature",
-            "tenant_id = ANY ($1) AND revived_at IS NULL AND signature <> '{}'",
+            format!("tenant_id = ANY ($1) AND revived_at IS NULL AND {}", table.has_signature()),
         );
         let is_due =
             |alias: &str| sql::all![is_unchanged(table, &format!("{alias}.ob_marks")), self.signs_nothing(table)];
@@ -132,7 +148,8 @@ impl Plan {
             |source: &FileSource| wipes.iter().any(|wipe| self.reads(table, source.text).may_read(&wipe.column));
         let sources = table.file_sources().filter(is_wiped);
         let assignments = wipes.iter().map(|wipe| assignment(table, wipe)).join(", ");
-        let wipe = wipe_and_mark(table, &pending, &assignments, is_due("ob_rows"), "signature = '{}'", "signature");
+        let wiped = format!("signature || {}", sql::literals(table.always_signed()));
+        let wipe = wipe_and_mark(table, &pending, &assignments, is_due("ob_rows"), "signature = '{}'", &wiped);
         Some(Unsigning {
             files: sources.map(|source| source.collect(&pending, is_due("ob_w"), "NULL")).unique().collect(),
             wipe,
@@ -145,6 +162,25 @@ impl Plan {
             (!signs.is_never()).then(|| format!("NOT {}", self.is_pointed_at(link, &signs)))
         });
         sql::all![visible.collect_vec(), sql::not(self.is_needed(table, table.columns(), true))]
+    }
+}
+
+impl Table {
+    /// True in `offboard.tombstones` until its signature is wiped. A column that the policy listed later is in no note,
+    /// but is not marked either.
+    pub fn has_signature(&self) -> String {
+        format!("(signature <> '{{}}' OR NOT marks ?& {})", sql::literals(self.always_signed()))
+    }
+
+    /// The columns of a signature that end as the same blank, whichever rule has made the tombstone.
+    fn always_signed(&self) -> impl Iterator<Item = &String> {
+        let rules = self.rules.iter().filter(|rule| rule.role().becomes_tombstone());
+        let listed = rules.clone().flat_map(|rule| &rule.signature);
+        let ends_blank = move |signed: &&Wipe| {
+            let is_same = |wipe: &Wipe| (&wipe.column, &wipe.value) == (&signed.column, &signed.value);
+            rules.clone().all(|rule| rule.signature.iter().chain(&rule.wipes).any(is_same))
+        };
+        listed.filter(ends_blank).map(|wipe| &wipe.column).unique()
     }
 }
 
@@ -178,5 +214,11 @@ fn assignment(table: &Table, wipe: &Wipe) -> String {
         sql::literals(table.relation.columns.iter().map(|column| &column.name)),
     );
     let column = &wipe.column;
-    format!("{} = CASE WHEN {is_signature} THEN {} ELSE {} END", sql::ident(column), wipe.value, table.column(column))
+    let is_always = table.always_signed().contains(column);
+    format!(
+        "{} = CASE WHEN {is_always} OR {is_signature} THEN {} ELSE {} END",
+        sql::ident(column),
+        wipe.value,
+        table.column(column)
+    )
 }

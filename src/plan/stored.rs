@@ -5,7 +5,8 @@ use itertools::Itertools;
 use super::Plan;
 use super::model::{Table, key_text};
 use super::shape::{Shape, ShapeColumn, ShapeReference};
-use crate::catalog::{Column, Family};
+use crate::catalog::{Column, Family, FiledKey};
+use crate::policy::is_listed;
 use crate::sql;
 
 pub struct Stored<'a> {
@@ -23,17 +24,29 @@ pub struct Stored<'a> {
 impl<'a> Stored<'a> {
     pub fn new(plan: Option<&'a Plan>, id: i64, name: String, shape: Shape) -> Stored<'a> {
         let table = plan.and_then(|plan| plan.table(&name));
+        let is_same_table = table.is_some_and(|table| table.relation.oid == shape.oid && !has_closed_up(table, &shape));
         let today = |stored: &ShapeColumn| {
             let relation = &table?.relation;
             // A number outlives a rename, but not a dump. A name outlives a change of type by drop and add.
             let by_number = |stored: &ShapeColumn| {
-                relation.columns.iter().find(|column| relation.oid == shape.oid && column.number == stored.number)
+                relation.columns.iter().find(|column| is_same_table && column.number == stored.number)
             };
             let is_unclaimed = |column: &&Column| !shape.columns.iter().any(|other| by_number(other) == Some(column));
             by_number(stored).or_else(|| relation.column(&stored.name).filter(is_unclaimed))
         };
         let columns: Vec<Option<&Column>> = shape.columns.iter().map(today).collect();
         Stored { id, name, shape, table, columns }
+    }
+
+    /// Its shape, in which what the policy has called secret since is so too.
+    pub fn as_shown(&self) -> Shape {
+        let rules = self.table.iter().flat_map(|table| &table.rules).filter(|rule| rule.role() == self.shape.role);
+        let mut shape = self.shape.clone();
+        for (column, today) in shape.columns.iter_mut().zip(&self.columns) {
+            column.secret |=
+                today.is_some_and(|today| rules.clone().any(|rule| is_listed(&rule.spec.secret, &today.name)));
+        }
+        shape
     }
 
     /// The table's name today, or its last one.
@@ -59,6 +72,23 @@ impl<'a> Stored<'a> {
         self.shape.columns.iter().zip(&self.columns).filter(|(_, today)| today.is_none()).map(|(stored, _)| stored)
     }
 
+    /// Each stored column that a migration may have copied to a new one, with the likeliest: it is gone, or has given
+    /// up its name. Left unasked, the new one would stay empty.
+    pub fn replaced(&self) -> impl Iterator<Item = (&ShapeColumn, &'a Column)> {
+        self.shape.columns.iter().zip(&self.columns).filter(|(then, _)| !then.secret).filter_map(|(then, today)| {
+            let heirs = self.added().filter(|new| !new.generated && (today.is_none() || new.name == then.name));
+            // Flags and times are added often, and seldom take another kind of value.
+            let heirs = heirs.filter(|new| match new.family {
+                Family::Boolean => then.declared_type == "boolean",
+                Family::Timestamp | Family::Date => {
+                    ["time", "date"].iter().any(|kind| then.declared_type.starts_with(kind))
+                }
+                _ => true,
+            });
+            Some((then, heirs.min_by_key(|new| new.declared_type != then.declared_type)?))
+        })
+    }
+
     /// The table's columns that were not stored.
     pub fn added(&self) -> impl Iterator<Item = &'a Column> {
         self.table
@@ -66,6 +96,14 @@ impl<'a> Stored<'a> {
             .flat_map(|table| &table.relation.columns)
             .filter(|column| !self.columns.contains(&Some(column)))
     }
+}
+
+/// A dump that is loaded into a new server can give a table its old oid, but closes the gaps of dropped columns.
+fn has_closed_up(table: &Table, shape: &Shape) -> bool {
+    let today = |then: &ShapeColumn| table.relation.column(&then.name).map(|column| column.number);
+    // Two columns that have swapped their names leave no gap.
+    let is_swap = |now: i16| shape.columns.iter().any(|other| other.number == now && today(other) > Some(now));
+    shape.columns.iter().any(|then| today(then).is_some_and(|now| now < then.number && !is_swap(now)))
 }
 
 impl Table {
@@ -88,6 +126,17 @@ impl Table {
 }
 
 impl Plan {
+    /// The tables whose tombstones, entries or needs are filed under a key that they no longer have.
+    pub fn changed_keys(&self) -> impl Iterator<Item = (&Table, &FiledKey)> {
+        let filed = self.catalog.filed_keys.iter().filter_map(|filed| Some((self.table(&filed.table_name)?, filed)));
+        filed.filter(|(table, filed)| {
+            !(table.rules.is_empty()
+                || table.key.is_empty()
+                || filed.columns.is_empty()
+                || filed.fits(&table.relation, &table.key))
+        })
+    }
+
     /// Selects the key and the signature, as text, of each person whose key is in the JSON list of lists `$1`.
     /// `None` if the policy cannot say what their signature is.
     pub fn select_signatures(&self, reference: &ShapeReference) -> Option<String> {

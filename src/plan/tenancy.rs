@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::Plan;
 use super::model::{Link, LinkId, Rule, TENANT_TABLE, Table, TableId};
 use super::work::{copied, copy_of};
-use crate::catalog::{Column, Kind};
+use crate::catalog::{Column, Family, Kind};
 use crate::policy::Role;
 use crate::sql::{self, Condition};
 
@@ -24,8 +24,11 @@ pub enum Tenants {
     System,
     /// The one that receives what moves.
     Destination,
+    /// Any key but those of the departed tenants and the system tenant.
     Live,
-    /// The live tenants that exist and are neither protected nor the successor.
+    /// The live tenants that have a row.
+    Existing,
+    /// Those of them that are neither protected nor the successor.
     Neighbours,
     /// All of them, live or not.
     Any,
@@ -201,9 +204,12 @@ impl Plan {
 
     /// False for someone with any tie to a live tenant.
     pub fn works_nowhere_else(&self, table: &Table, staff: &Rule) -> Condition {
-        let home_is_gone = sql::any![self.none_set(table, &staff.tenant), self.has_own(table, staff, Tenants::Gone)];
         let no_membership = self.live_memberships(staff, Tenants::Gone).into_iter().map(|any| format!("NOT {any}"));
-        sql::all![home_is_gone, no_membership.collect_vec()]
+        sql::all![self.has_no_live_home(table, staff), no_membership.collect_vec()]
+    }
+
+    pub fn has_no_live_home(&self, table: &Table, staff: &Rule) -> Condition {
+        sql::any![self.none_set(table, &staff.tenant), self.has_own(table, staff, Tenants::Gone)]
     }
 
     /// A query for `columns` and `ob_tenant` of the tenants' rows, or `None` if the table leads to no tenant.
@@ -267,7 +273,8 @@ impl Plan {
     fn named_in(&self, table: &Table, column: &Column, tenants: Tenants, condition: Condition) -> Way {
         let condition = sql::all![condition, self.is_one_of(&table.column(&column.name), column, tenants)];
         // Text that is only known not to name some tenants may be no key at all.
-        let is_unsure = matches!(tenants, Tenants::Live | Tenants::Any) && !column.compares_with(self.tenant_key());
+        let is_unsure = matches!(tenants, Tenants::Live | Tenants::Existing | Tenants::Any)
+            && !column.compares_with(self.tenant_key());
         let value = if is_unsure { "NULL".to_owned() } else { table.column(&column.name) };
         Way { condition, through: None, tenant: self.as_key(&value, column) }
     }
@@ -275,7 +282,7 @@ impl Plan {
     /// True when `value`, of the type of `column`, is the key of one of `tenants`.
     pub fn is_one_of(&self, value: &str, column: &Column, tenants: Tenants) -> String {
         let set = match tenants {
-            Tenants::Neighbours => return self.is_neighbour(value, column),
+            Tenants::Existing | Tenants::Neighbours => return self.is_existing(value, column, tenants),
             Tenants::Any => return format!("{value} IS NOT NULL"),
             _ => self.keys_of(tenants),
         };
@@ -283,9 +290,16 @@ impl Plan {
         let (key, value) = (self.tenant_key(), column.spelt_as(self.tenant_key(), value.to_owned()));
         if column.compares_with(key) && !self.is_erasure() {
             format!("{value}{} {test} ({set}::{}[])", column.collate_to_meet(key), key.base_type)
+        } else if self.has_key_in_either_case(column) {
+            format!("{value}::text {test} ({set} || upper({set}::text)::text[])")
         } else {
             format!("{value}::text {test} ({set})")
         }
+    }
+
+    /// Some platforms write a uuid in capitals.
+    fn has_key_in_either_case(&self, column: &Column) -> bool {
+        self.tenant_key().family == Family::Uuid && column.is_text()
     }
 
     /// The keys of `tenants` as a `text[]`; for the sets that have no end, the keys of those that are not live.
@@ -300,15 +314,19 @@ impl Plan {
             Tenants::OpenOrSystem => format!("array_remove($2 || {system}, NULL)"),
             Tenants::System => system,
             Tenants::Destination => format!("ARRAY[{}::text]", self.destination_key()),
-            Tenants::Live | Tenants::Neighbours | Tenants::Any => format!("array_remove($3 || {system}, NULL)"),
+            Tenants::Live | Tenants::Existing | Tenants::Neighbours | Tenants::Any => {
+                format!("array_remove($3 || {system}, NULL)")
+            }
         }
     }
 
-    fn is_neighbour(&self, value: &str, column: &Column) -> String {
+    fn is_existing(&self, value: &str, column: &Column, tenants: Tenants) -> String {
         let (key, protected) = (self.tenant_key(), self.policy.tenant.protected.iter().map(|key| key.get_ref()));
         let exempt = protected.chain(self.successor.iter().map(|successor| &successor.id));
+        let exempt = exempt.filter(|_| tenants == Tenants::Neighbours);
         let own = format!("ob_t.{}", sql::ident(&key.name));
-        let (value_as, own_as) = Link::compared((column, key), |_| value.to_owned(), |_| own.clone());
+        let folded = if self.has_key_in_either_case(column) { format!("lower({value})") } else { value.to_owned() };
+        let (value_as, own_as) = Link::compared((column, key), |_| folded.clone(), |_| own.clone());
         format!(
             "{} AND EXISTS (SELECT FROM {} ob_t WHERE {own_as} = {value_as} AND {own} <> ALL ({}::{}[]))",
             self.is_one_of(value, column, Tenants::Live),

@@ -40,15 +40,19 @@ impl Plan {
         format!("{} = $1::{}", self.tenant_table().column(&self.tenant_key().name), self.tenant_key().base_type)
     }
 
-    /// Sets the `disabled` column of tenant `$1` to the SQL `value`, and selects its earlier text.
-    pub fn set_disabled(&self, disabled: &Disabled, value: &str) -> String {
+    pub fn disabled_column(&self) -> Option<&Column> {
+        self.tenant_table().relation.column(self.policy.tenant.disabled.as_ref()?.column.get_ref())
+    }
+
+    /// Sets the `column` of tenant `$1` to the SQL `value`, and selects its earlier text.
+    pub fn set_disabled(&self, column: &str, value: &str) -> String {
         let table = self.tenant_table();
         let (scan, is_tenant) = (table.scan(), self.is_tenant());
         format!(
             "UPDATE {scan} SET {} = {value} FROM (SELECT {}::text AS ob_before FROM {scan} WHERE {is_tenant} FOR NO KEY UPDATE) ob_old \
              WHERE {is_tenant} RETURNING ob_before",
-            sql::ident(disabled.column.get_ref()),
-            table.column(disabled.column.get_ref()),
+            sql::ident(column),
+            table.column(column),
         )
     }
 

@@ -74,6 +74,14 @@ impl Plan {
         sql::any![sql::not(is_unchanged(table, marks)), rejoined.collect_vec()]
     }
 
+    /// True for a tombstone that nobody is using. Only the cleanup notes the revivals among other tenants' tombstones.
+    pub fn is_unrevived(&self, table: &Table) -> Condition {
+        let is_unused = sql::not(self.is_revived(table, "ob_t.marks")).to_string();
+        sql::any![
+            table.has_tombstones().then(|| format!("{} IS TRUE", table.tombstone(&table.key_as_stored(), &is_unused)))
+        ]
+    }
+
     /// Forgets the tenants' tombstones whose row is gone.
     pub fn forget_missing(&self, table: &Table) -> String {
         format!(
@@ -87,15 +95,15 @@ impl Plan {
     /// For each membership table, true for a person with a row in it that is not one of `departed`'s, or that moves.
     /// The `where` of `through` is not asked: any tie to a live tenant keeps an account.
     pub fn live_memberships(&self, staff: &Rule, departed: Tenants) -> Vec<String> {
-        let live = |link: &Link| {
-            let memberships = &self.tables[link.child];
-            let ending = memberships.rules.iter().filter(|rule| rule.role() != Role::Customer);
-            self.is_pointed_at(
-                link,
-                sql::not(sql::any_of(ending.flat_map(|rule| self.belongs_under(memberships, rule, departed)))),
-            )
-        };
+        let live = |link: &Link| self.is_pointed_at(link, self.is_live_membership(link, departed));
         staff.through.iter().map(|(link, _)| live(&self.links[*link])).collect()
+    }
+
+    /// True for such a row of the link's child. One of nobody's counts too, and raises a doubt.
+    pub fn is_live_membership(&self, link: &Link, departed: Tenants) -> Condition {
+        let memberships = &self.tables[link.child];
+        let ending = memberships.rules.iter().filter(|rule| rule.role() != Role::Customer);
+        sql::not(sql::any_of(ending.flat_map(|rule| self.belongs_under(memberships, rule, departed))))
     }
 
     pub fn sweep(&self, table: &Table) -> Sweep {

@@ -52,7 +52,7 @@ impl Accepted {
             changed_keys(&self.tenant, &edited.tenant).map(|change| format!("[tenant]: {change}")).collect();
         for (name, before) in &self.tables {
             let Some(after) = edited.tables.get(name) else {
-                edits.push(format!("{name}: its rule is gone"));
+                edits.push(format!("{name}: its rule is gone; if another table has its rows, first add was = {name:?} to that one's rule, or what blocks need of them could go"));
                 continue;
             };
             if before.references != after.references {

@@ -1,44 +1,29 @@
-//! Requests. One is known by its tenant and the time it was made, since its number may have been given out again.
+//! Brings each request to where the ledger left it.
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
-use indexmap::IndexMap;
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde::Deserialize;
 
 use super::Pass;
 use super::later::{self, Step};
+use super::story::{self, Story};
 use crate::db::query;
 use crate::diagnostic::Code;
 use crate::evidence::doubts;
+use crate::files::archives;
 use crate::ledger::missed::Missed;
 use crate::plan::is_person;
 use crate::requests::verification::{self, Claim, Rejection};
-use crate::requests::{self, Request, State};
+use crate::requests::{self, Request, State, disabling};
+use crate::tenants::person::Refusal;
 
 const REVIVED: &str = "it was not repeated after a backup was restored, since its tenant had been declared live";
 /// The undo was in time, however long ago that was.
-const REOPEN: &str = "UPDATE offboard.decommission_requests SET undo_for = now() - finished_at + undo_for WHERE id = $1 AND state = 'done'";
+const REOPEN: &str = "UPDATE offboard.decommission_requests SET undo_for = now() - finished_at + undo_for WHERE id = $1 AND finished_at IS NOT NULL";
+const REJECT: &str = "UPDATE offboard.decommission_requests \
+    SET state = 'rejected', error = $2, finished_at = now(), replayed_at = now(), confirm_hash = NULL WHERE id = $1";
 const CANCEL: &str = "UPDATE offboard.decommission_requests SET state = 'cancelled' WHERE id = $1";
-
-/// Where the missed entries leave a request.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Story {
-    /// Its row, as the ledger has it.
-    pub about: Value,
-    has_split: bool,
-    /// The state in which it ended with its tenant still there, and when.
-    ended: Option<(State, DateTime<Utc>)>,
-    skips_conflicts: bool,
-    is_retried: bool,
-    is_approved: bool,
-    /// The keys of the doubts that were approved.
-    doubts: Vec<String>,
-    is_final: bool,
-    /// An operator has since declared its tenant live.
-    is_revived: bool,
-}
 
 #[derive(Deserialize)]
 struct Asked {
@@ -50,7 +35,7 @@ struct Asked {
 }
 
 pub(super) fn replay(pass: &mut Pass, missed: &Missed) -> Result<()> {
-    let stories = stories(missed);
+    let stories = story::all(missed);
     let highest = stories.iter().filter_map(|story| story.about["id"].as_i64()).max();
     let skip = "SELECT setval(s, $1) FROM pg_get_serial_sequence('offboard.decommission_requests', 'id') s
                 WHERE $1 > coalesce(pg_sequence_last_value(s::regclass), 0)";
@@ -58,53 +43,27 @@ pub(super) fn replay(pass: &mut Pass, missed: &Missed) -> Result<()> {
     stories.iter().try_for_each(|story| tell(pass, story))
 }
 
-fn stories(missed: &Missed) -> Vec<Story> {
-    let mut stories: IndexMap<(String, String), Story> = IndexMap::new();
-    for entry in missed.entries() {
-        let (recorded, about) = (&entry.recorded, &entry.about);
-        if let ("tenant.live_again", Some(key)) = (&*recorded.action, recorded.subject.strip_prefix("tenant ")) {
-            let theirs = stories.values_mut().filter(|story| story.has_split && story.about["tenant_key"] == key);
-            theirs.for_each(|story| story.is_revived = true);
-        }
-        if !recorded.subject.starts_with("request ") || !about.is_object() {
-            continue;
-        }
-        let story = stories.entry((about["tenant_id"].to_string(), about["created_at"].to_string())).or_default();
-        // An erasure's confirmation is dropped once it has served, and has to serve again.
-        let confirmation = story.about.get("confirm_hash").filter(|hash| !hash.is_null()).cloned();
-        story.about = about.clone();
-        confirmation.into_iter().for_each(|hash| story.about["confirm_hash"] = hash);
-        let ended = |state: State| Some((state, recorded.at));
-        match &*recorded.action {
-            "request.split" | "request.done" => (story.ended, story.has_split) = (None, true),
-            "request.finalised" => story.is_final = true,
-            "request.approved" | "request.suspended" => story.is_approved = true,
-            "doubts.approved" => {
-                let approved = recorded.detail.as_ref().and_then(|it| Vec::<String>::deserialize(&it["doubts"]).ok());
-                story.doubts.extend(approved.unwrap_or_default());
-            }
-            "request.retried" => (story.ended, story.is_retried) = (None, true),
-            "request.cancelled" => story.ended = ended(State::Cancelled),
-            "request.rejected" => story.ended = ended(State::Rejected),
-            "request.failed" => story.ended = ended(State::Failed),
-            "request.undone" => story.ended = ended(State::Undone),
-            "request.undoing" => {
-                story.ended = ended(State::Undone);
-                story.skips_conflicts |= recorded.detail.as_ref().is_some_and(|it| it["skips_conflicts"] == true);
-            }
-            _ => {}
-        }
-    }
-    stories.into_values().collect()
-}
-
 pub(super) fn tell(pass: &mut Pass, story: &Story) -> Result<()> {
     let asked = Asked::deserialize(&story.about)?;
+    repeat(pass, story, &asked)?;
+    let Some(request) = find(pass, &asked)? else { return Ok(()) };
+    let tenant = story.about["tenant_key"].as_str().unwrap_or(&asked.tenant_id);
+    story.archives.iter().try_for_each(|written| archives::recover(pass.conn, request.id, tenant, written))
+}
+
+fn find(pass: &mut Pass, asked: &Asked) -> Result<Option<Request>> {
     let same =
         "SELECT max(id) FROM offboard.decommission_requests WHERE tenant_id = $1 AND created_at = $2::timestamptz";
     let found: Option<i64> = query(same).text(&*asked.tenant_id).text(&*asked.created_at).value(pass.conn)?;
-    let found = found.map(|id| requests::get(pass.conn, id)).transpose()?;
-    let name = format!("request {} (tenant {}, {})", asked.id, asked.tenant_id, asked.tenant_name);
+    found.map(|id| requests::get(pass.conn, id)).transpose()
+}
+
+fn repeat(pass: &mut Pass, story: &Story, asked: &Asked) -> Result<()> {
+    let found = find(pass, asked)?;
+    let name = match is_person(&asked.tenant_id) {
+        true => format!("request {} (person {} {})", asked.id, asked.tenant_name, asked.display_name),
+        false => format!("request {} (tenant {}, {})", asked.id, asked.tenant_id, asked.tenant_name),
+    };
     let revived = story.is_revived.then(|| (State::Cancelled, Utc::now()));
     let effect = match (story.ended.or(revived), found) {
         (Some((state, at)), None) => {
@@ -117,7 +76,9 @@ pub(super) fn tell(pass: &mut Pass, story: &Story) -> Result<()> {
             pass.withdrawn.push(request.id);
             format!("Cancel {name}, which has ended with its tenant in place.")
         }
-        (Some((State::Undone, at)), Some(request)) if matches!(request.state, State::Finishing | State::Done) => {
+        (Some((State::Undone, at)), Some(request))
+            if request.split_at.is_some() && !matches!(request.state, State::Undoing | State::Undone) =>
+        {
             query(REOPEN).int(request.id).execute(pass.conn)?;
             let tenant = request.tenant().to_owned();
             later::add(
@@ -126,12 +87,16 @@ pub(super) fn tell(pass: &mut Pass, story: &Story) -> Result<()> {
             )?;
             format!("Undo {name} again.")
         }
+        (Some(_), Some(request)) if request.is_half_split() => {
+            disabling::stop_half_way(pass.conn, request.id, pass.actor)?;
+            format!("Stop {name}, which has ended half split with its tenant in place.")
+        }
         (Some(_), Some(_)) => return Ok(()),
         (None, None) if query(later::request_waits("$1")).json(story.about.clone()).value(pass.conn)? => {
             later::add(pass.conn, &Step::Queue { story: story.clone() })?;
             format!("Queue {name} again, once what came before it has ended.")
         }
-        (None, found) => match go_on(pass, story, &asked, found, &name)? {
+        (None, found) => match go_on(pass, story, asked, found, &name)? {
             Some(effect) => effect,
             None => return Ok(()),
         },
@@ -150,8 +115,20 @@ fn go_on(pass: &mut Pass, story: &Story, asked: &Asked, found: Option<Request>, 
         Some(request) if !story.has_split || request.state.is_open() || request.split_at.is_some() => {
             (request.id, false)
         }
-        // Its confirmation is in its row, so it is verified once that is stored.
-        _ if is_person(&asked.tenant_id) => (insert(pass, story, State::Pending, None, None)?, true),
+        _ if is_person(&asked.tenant_id) => {
+            // Its confirmation is in its row. Whatever else is amiss may be mended by a departure that comes first.
+            let id = insert(pass, story, State::Pending, None, None)?;
+            let request = requests::get(pass.conn, id)?;
+            if let Err(rejection @ Rejection::Person(Refusal::Differs(_))) =
+                verification::verify(pass.conn, pass.plan, &request.claim())?
+            {
+                query(REJECT).int(id).text(&*rejection.to_string()).execute(pass.conn)?;
+                return Ok(Some(format!(
+                    "Do not repeat {name}: {rejection}. If it is the same person, erase them again."
+                )));
+            }
+            (id, true)
+        }
         _ => {
             let claim = Claim {
                 request: None,
@@ -164,6 +141,7 @@ fn go_on(pass: &mut Pass, story: &Story, asked: &Asked, found: Option<Request>, 
                 insert(pass, story, State::Rejected, Some(&rejection.to_string()), Some(Utc::now()))?;
                 let advice = match rejection {
                     Rejection::Differs { .. } => ". If it is the same tenant under another name, request it again",
+                    Rejection::Successor(_) => ". Request it again once its successor is there",
                     _ => "",
                 };
                 return Ok(Some(format!("Do not repeat {name}: {rejection}{advice}.")));

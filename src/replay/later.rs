@@ -8,7 +8,8 @@ use diesel::PgConnection;
 use serde::{Deserialize, Serialize};
 
 use super::Pass;
-use super::departures::{self, Story};
+use super::departures;
+use super::story::Story;
 use crate::app::App;
 use crate::db::{self, query};
 use crate::files::inventory;
@@ -48,6 +49,8 @@ pub(super) enum Step {
     Restore {
         block: String,
         was: Restored,
+        /// Its receiver has left since, so it stays in the vault, as that tenant's too.
+        is_blocked_again: bool,
         at: DateTime<Utc>,
     },
     Purge,
@@ -55,9 +58,10 @@ pub(super) enum Step {
     Files,
 }
 
-/// The detail of a `block.restored` entry.
+/// The detail of a `block.restored` entry. 0.1.0's has only `to`.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Restored {
+    #[serde(default)]
     block: i64,
     to: String,
     /// The block's tenants, which tell it from another of its name.
@@ -82,6 +86,9 @@ impl fmt::Display for Step {
             Step::Finalise { request } => write!(out, "Finalise request {request}"),
             Step::Switch { tenant, is_disabled: true } => write!(out, "Disable tenant {tenant}"),
             Step::Switch { tenant, is_disabled: false } => write!(out, "Enable tenant {tenant}"),
+            Step::Restore { block, was, is_blocked_again: true, .. } => {
+                write!(out, "Keep {block} for tenant {}", was.to)
+            }
             Step::Restore { block, was, .. } => write!(out, "Restore {block} to tenant {}", was.to),
             Step::Purge => write!(out, "Purge the lapsed blocks"),
             Step::Files => write!(out, "Find the copies of deleted files"),
@@ -155,19 +162,23 @@ async fn take(app: &App, step: &Step, drain: Drain) -> Result<()> {
             let switch = Switch { id: tenant.clone(), is_disabled: *is_disabled, actor, reason: Some(reason) };
             disabling::switch(app, switch).await.map(drop)
         }
-        Step::Restore { block, was, .. } => {
+        Step::Restore { block, was, is_blocked_again, .. } => {
             let find = "SELECT json_build_array(object_table, object_key, id) FROM offboard.blocks
-                        WHERE 'block ' || object_table || ' ' || object_key = $1 AND tenants && $2
+                        WHERE 'block ' || object_table || ' ' || object_key = $1 AND (tenants && $2 OR cardinality($2) = 0)
                         ORDER BY id = $3 DESC, id DESC LIMIT 1";
             let find = query(find).text(&**block).texts(&was.from).int(was.block);
             let Some((table, key, id)) = app.db.transaction(|conn| find.column(conn)).await?.pop() else {
                 return Ok(());
             };
+            let block = Name { table, key, id };
+            if *is_blocked_again {
+                return vault::restore::as_if_blocked_again(app, block, was.to.clone()).await;
+            }
             ensure!(
                 !was.adjusted,
                 "it was restored with options that the ledger does not keep; use `offboard blocks restore`"
             );
-            let access = Access { block: Name { table, key, id }, actor, reason };
+            let access = Access { block, actor, reason };
             let as_stored = Adjustments::default();
             vault::restore::restore(app, access, was.to.clone(), as_stored, drain, views::mark_stale).await.map(drop)
         }

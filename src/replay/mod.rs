@@ -7,6 +7,7 @@ mod departures;
 mod holds;
 pub mod later;
 mod others;
+mod story;
 
 use std::sync::Arc;
 

@@ -50,12 +50,15 @@ pub(super) fn replay(pass: &mut Pass, missed: &Missed) -> Result<()> {
                     "blocks.purged" => has_purged = true,
                     "block.restored" => {
                         let (was, at) = (Deserialize::deserialize(detail)?, entry.recorded.at);
-                        let step = Step::Restore { block: subject.clone(), was, at };
+                        let step = Step::Restore { block: subject.clone(), was, is_blocked_again: false, at };
                         restores.entry(text(&detail["to"])).or_default().push((place, step));
                     }
-                    // What it had received was blocked again.
                     "request.done" if !undone.contains(&identity(&entry.about)) => {
-                        restores.remove(&text(&entry.about["tenant_key"]));
+                        for (_, step) in restores.get_mut(&text(&entry.about["tenant_key"])).into_iter().flatten() {
+                            if let Step::Restore { is_blocked_again, .. } = step {
+                                *is_blocked_again = true;
+                            }
+                        }
                     }
                     _ => {}
                 }

@@ -141,7 +141,7 @@ fn cleanup(conn: &mut PgConnection, plan: &Plan, settings: &Settings) -> Result<
     let lapsed = format!(
         "WITH gone AS (DELETE FROM offboard.blocks WHERE {} RETURNING size) \
          SELECT json_build_object('blocks', count(*), 'rows', coalesce(sum(size), 0))::text AS json FROM gone",
-        purge::IS_LAPSED,
+        purge::is_lapsed(&[]),
     );
     let purged: Option<Purged> = query(lapsed).load(conn)?.pop();
 

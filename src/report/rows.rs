@@ -15,6 +15,7 @@ use crate::plan::{Link, Plan, Table, Tenants};
 use crate::spelling;
 use crate::split::Fate;
 use crate::split::decide::causes::{self, Holder};
+use crate::split::decide::work::has_fate;
 use crate::split::decide::{Decision, chains, collisions, doubts};
 use crate::split::job::{self, Job};
 use crate::split::statement::Statement;
@@ -124,6 +125,12 @@ fn select(decision: &Decision, table: &Table, values: &str, limit: usize) -> Str
         let collides = format!("it would collide on {} in {}", index.name, reach.plan.destination_in_words());
         format!("SELECT {copies}, {} FROM {rows}", sql::literal(&collides))
     });
+    let spared = reach.plan.links_of(&table.incoming).filter_map(|link| {
+        let is_spared = Some(doubts::spared_by(reach, link)).filter(|is_spared| !is_spared.is_never())?;
+        let note = format!("its only such ties are rows of `{}` that belong to no tenant", reach.ends(link).0.name());
+        let rows = sql::all![table.is_listed(has_fate("ob_x", &[Fate::Kept])), is_spared];
+        Some(format!("SELECT {identity}, {} FROM {} WHERE {rows}", sql::literal(&note), table.scan()))
+    });
     let none = format!("SELECT {identity}, NULL::text AS ob_notes FROM {} WHERE false", table.scan());
 
     let (fate, join) = match reach.lists(table) {
@@ -139,7 +146,7 @@ fn select(decision: &Decision, table: &Table, values: &str, limit: usize) -> Str
                GROUP BY {copies} ORDER BY {copies} LIMIT {limit}) ob_k \
          JOIN {} ON {} {join} ORDER BY {}",
         causes::holder(reach, table),
-        [none].into_iter().chain(own).chain(holding).chain(colliding).join(" UNION ALL "),
+        [none].into_iter().chain(own).chain(holding).chain(colliding).chain(spared).join(" UNION ALL "),
         table.scan(),
         table.is_row("ob_k"),
         table.identity().iter().map(|part| &part.source).join(", "),

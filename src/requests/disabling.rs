@@ -5,11 +5,10 @@ use diesel::prelude::*;
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Request, State, intake, sessions, steps};
+use super::{Request, State, flag, intake, sessions, steps};
 use crate::app::App;
 use crate::audit::{self, Entry};
 use crate::check;
-use crate::db::schema::decommission_requests as requests;
 use crate::plan::Plan;
 use crate::split::manifest;
 use crate::tenants::{self, Found, Tenant, changed};
@@ -43,7 +42,9 @@ pub enum Refusal {
     Departed,
     #[error("the system tenant cannot be disabled: the customers of every tenant that has left depend on it")]
     System,
-    #[error("the tenant is leaving, by request {0}; until its first row is split, `offboard cancel {0}` withdraws it")]
+    #[error(
+        "the tenant is leaving, by request {0}; until its first row is split, `offboard cancel {0}` withdraws it, and after that `offboard undo {0}`"
+    )]
     Leaving(i64),
 }
 
@@ -101,8 +102,12 @@ fn give_up(conn: &mut PgConnection, plan: &Plan, switch: &Switch, is_declared_li
     let Found::Live(tenant) = tenants::find(conn, plan, &switch.id)? else { return Ok(None) };
     let is_stuck = |request: &Request| request.is_half_split() && (is_declared_live || request.stalled_at.is_some());
     let Some(request) = intake::open_for(conn, &tenant.key)?.into_iter().find(is_stuck) else { return Ok(None) };
+    stop_half_way(conn, request.id, &switch.actor).map(|()| Some(request))
+}
+
+pub fn stop_half_way(conn: &mut PgConnection, request: i64, actor: &str) -> Result<()> {
     let why = "the tenant came back into use when it was half split, so the rest of its rows remain; the receipt has what was done";
-    super::end(conn, request.id, State::Finishing, State::Failed, Some(why), &switch.actor).map(|_| Some(request))
+    super::end(conn, request, State::Finishing, State::Failed, Some(why), actor).map(drop)
 }
 
 /// The tenant, and the request by which it is leaving.
@@ -144,8 +149,7 @@ fn apply(
     }
     if let Some(request) = leaving.filter(|request| request.suspended_at.is_some()) {
         // If that request fails or is cancelled it puts its saved value back, which must not undo this.
-        let disabled = tenants::set_disabled(conn, plan, key, true)?;
-        diesel::update(requests::table.find(request.id)).set(requests::disabled_before.eq(disabled)).execute(conn)?;
+        flag::set(conn, plan, request.id, key)?;
     }
     let action = if switch.is_disabled { "tenant.disabled" } else { "tenant.enabled" };
     let detail = Some(json!({ "changed": changed }));

@@ -130,7 +130,8 @@ fn refusal(conn: &mut PgConnection, plan: &Plan, claim: &Claim) -> Result<Option
         "WITH noted AS (UPDATE offboard.decommission_requests SET display_name = $3, customer_of = $4 WHERE id = $1 AND customer_of IS NULL) \
          SELECT coalesce(min(id)::text, 'null') AS json FROM offboard.decommission_requests \
          WHERE confirm_column IS NOT NULL AND state IN ('pending', 'running', 'finishing') AND left_at IS NULL \
-         AND tenant_name = $2 AND display_name = $3 AND tenant_key IS NOT NULL AND id <> $1",
+         AND tenant_name = $2 AND display_name = $3 AND id <> $1 \
+         AND (tenant_key IS NOT NULL OR customer_of IS NOT NULL AND id < $1)",
     );
     let other = other.int(claim.request).text(claim.name).text(&*customer.key).text(&*customer.system_key);
     Ok(other.load::<Option<i64>>(conn)?[0].map(Refusal::Leaving))

@@ -13,6 +13,7 @@
 pub mod admission;
 pub mod disabling;
 pub mod erasure;
+mod flag;
 pub mod intake;
 mod sessions;
 mod state;
@@ -86,6 +87,8 @@ pub struct Request {
     pub tenant_key: Option<String>,
     #[serde(skip)]
     pub disabled_before: Option<String>,
+    #[serde(skip)]
+    pub disabled_from: Option<Value>,
     /// The database role that has asked for it to be cancelled.
     #[serde(skip)]
     pub withdrawn_by: Option<String>,
@@ -159,7 +162,9 @@ pub fn retry(conn: &mut PgConnection, id: i64, actor: &str) -> Result<Request> {
     let queued = diesel::update(requests::table.find(id).filter(dsl::state.eq(State::Failed.to_string())))
         .set((
             dsl::state.eq(State::Pending.to_string()),
-            (dsl::error.eq(None::<String>), dsl::tenant_key.eq(None::<String>)),
+            dsl::error.eq(None::<String>),
+            // The journal of a half split is filed under it.
+            dsl::tenant_key.eq(diesel::dsl::case_when(dsl::split_at.is_not_null(), dsl::tenant_key)),
             (
                 dsl::started_at.eq(never),
                 dsl::finished_at.eq(never),

@@ -14,13 +14,14 @@ use crate::app::App;
 use crate::cleanup::rewipe;
 use crate::db::query;
 use crate::declined::{Absent, refuse};
+use crate::diagnostic::Code;
 use crate::evidence::doubts::{self, Doubt};
 use crate::ledger::{self, Cause, Standstill};
 use crate::plan::Plan;
 use crate::policy::{Accepted, Policy};
 use crate::requests::{Request, admission};
-use crate::tenants::approval;
 use crate::tenants::changed::{self, Changed};
+use crate::tenants::{approval, rekey};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Item {
@@ -60,6 +61,9 @@ pub struct Stopped {
     /// `None` while it does not fit the schema.
     #[serde(skip)]
     plan: Option<Arc<Plan>>,
+    /// The plan that has changed keys, if those are all that it fails for.
+    #[serde(skip)]
+    rekeyed: Option<Arc<Plan>>,
     /// By tenant, the request that has its doubts.
     #[serde(skip)]
     departures: BTreeMap<String, Option<i64>>,
@@ -68,19 +72,25 @@ pub struct Stopped {
 impl Stopped {
     pub async fn read(app: &App) -> Result<Stopped> {
         let (policy, plan) = (Arc::new(app.policy()?), app.plan().await.ok());
+        let rekeyed = match plan {
+            Some(_) => None,
+            None => app.plan_despite(|_, error| error.code == Code::ChangedKey).await.ok(),
+        };
         let lost = app.off_thread(ledger::inspect).await.err();
         let lost = lost.filter(|error| Standstill::cause_of(error) == Some(Cause::Missing));
         let read = move |conn: &mut PgConnection| {
+            let keys = rekeyed.as_ref().map_or(Ok(Vec::new()), |plan| rekey::edits(conn, plan))?;
             let mut stopped = Stopped {
                 ledger: lost.map(|error| error.to_string()),
                 requests: admission::braked(conn)?,
-                policy_edits: approval::risky_edits(conn, &policy)?,
+                policy_edits: [keys, approval::risky_edits(conn, &policy)?].concat(),
                 changed_tombstones: plan.as_ref().map_or(Ok(Vec::new()), |plan| changed::list(conn, plan, None))?,
                 doubts: doubts::waiting(conn)?.into_iter().filter(|doubt| doubt.accepted_by.is_some()).collect(),
                 items: Vec::new(),
                 approved: false,
                 policy,
                 plan,
+                rekeyed,
                 departures: BTreeMap::new(),
             };
             for tenant in stopped.doubts.iter().map(|doubt| &doubt.tenant).unique() {
@@ -153,11 +163,14 @@ impl Stopped {
         let (policy, plan, settings) = (self.policy.clone(), self.plan.clone(), app.settings.clone());
         let (changed, names) = (self.changed_tombstones.clone(), items.iter().map(Item::name).collect_vec());
         let (edits, doubts, shared) = (self.policy_edits.clone(), self.doubts.clone(), app.clone());
-        let departures = self.departures.clone();
+        let (departures, rekeyed) = (self.departures.clone(), self.rekeyed.clone());
         let approve = move |conn: &mut PgConnection, item: &Item| match item {
             Item::Ledger => Ok(()),
             Item::Brake => admission::approve(conn, &requests, &actor),
-            Item::Policy => approval::approve(conn, &policy, &edits, &actor),
+            Item::Policy => {
+                rekeyed.iter().try_for_each(|plan| rekey::apply(conn, plan, &actor))?;
+                approval::approve(conn, &policy, &edits, &actor)
+            }
             Item::Tenant(key) => {
                 let doubted = doubts.iter().filter(|doubt| doubt.tenant == *key).map(Doubt::key).collect_vec();
                 if !doubted.is_empty() {

@@ -7,7 +7,7 @@ use diesel::dsl::now;
 use diesel::prelude::*;
 use serde_json::json;
 
-use super::{Request, State, admission, sessions, steps};
+use super::{Request, State, admission, flag, sessions, steps};
 use crate::app::App;
 use crate::audit::{self, Entry};
 use crate::db::schema::decommission_requests::{self as table, dsl};
@@ -15,6 +15,7 @@ use crate::db::{self, locks};
 use crate::declined::{Refused, refuse};
 use crate::plan::Plan;
 use crate::policy::When;
+use crate::seal::Seal;
 use crate::settings::Worker;
 use crate::split::{entries, manifest, receipt};
 use crate::{outbox, tenants};
@@ -27,8 +28,8 @@ pub(super) fn suspend(conn: &mut PgConnection, plan: &Plan, worker: &Worker, id:
     }
     let request = super::get(conn, id)?;
     let Some(tenant) = admission::verify_or_reject(conn, plan, &request)? else { return Ok(true) };
-    let before = tenants::set_disabled(conn, plan, &tenant.key, true)?;
-    let suspended = (dsl::suspended_at.eq(now), dsl::disabled_before.eq(before), dsl::error.eq(None::<String>));
+    flag::set(conn, plan, id, &tenant.key)?;
+    let suspended = (dsl::suspended_at.eq(now), dsl::error.eq(None::<String>));
     diesel::update(table::table.find(id)).set((suspended, dsl::tenant_key.eq(&tenant.key))).execute(conn)?;
     // The outbox counts into the receipt, so there must be one.
     receipt::amend(conn, id, |_| ())?;
@@ -50,11 +51,30 @@ pub(super) fn lift(conn: &mut PgConnection, plan: &Plan, request: &Request) -> R
     if request.suspended_at.is_none() {
         return Ok(());
     }
-    tenants::restore_disabled(conn, plan, request.tenant(), request.disabled_before.as_deref())?;
+    flag::restore(conn, plan, request)?;
     if request.split_at.is_none() {
         entries::start_afresh(conn, plan, request.tenant())?;
     }
     Ok(())
+}
+
+/// Tells the outside services that the tenant stays, if they may have heard that it is leaving.
+fn retract(conn: &mut PgConnection, seal: &Seal, plan: &Plan, request: &Request) -> Result<()> {
+    if request.cut_at.is_some() && plan.policy.hooks.iter().any(|hook| hook.when == When::Before) {
+        outbox::hooks::queue(conn, seal, plan, When::Undone, request.id, request.tenant())?;
+    }
+    Ok(())
+}
+
+/// As `retract`, for a request that fails or is rejected. It must end even if a hook's query is what it failed for.
+pub(super) fn try_to_retract(conn: &mut PgConnection, seal: &Seal, plan: &Plan, request: &Request) -> Result<()> {
+    match conn.transaction(|conn| retract(conn, seal, plan, request)) {
+        Err(error) if !db::is_transient(&error) => {
+            tracing::warn!(request = request.id, error = db::describe(&error), "cannot queue the `undone` hooks");
+            Ok(())
+        }
+        outcome => outcome,
+    }
 }
 
 /// Cancels the requests for which the application has called `offboard.cancel_request`. True if it has cancelled any.
@@ -89,7 +109,7 @@ pub async fn cancel(app: &App, id: i64, actor: String) -> Result<Request> {
             let remedy =
                 matches!(request.state, State::Finishing | State::Done).then(|| format!("; see `offboard undo {id}`"));
             refuse!(
-                "request {id} is {}, and only one that has split no row can be cancelled{}",
+                "request {id} is {}, and only one that is under way and has split no row can be cancelled{}",
                 request.state,
                 remedy.unwrap_or_default()
             );
@@ -99,9 +119,7 @@ pub async fn cancel(app: &App, id: i64, actor: String) -> Result<Request> {
             let plan =
                 plan.context(Refused("the policy says how the tenant is enabled again, so mend it first".to_owned()))?;
             lift(conn, plan, &request)?;
-            if request.cut_at.is_some() && plan.policy.hooks.iter().any(|hook| hook.when == When::Before) {
-                outbox::hooks::queue(conn, &*shared.seal()?, plan, When::Undone, id, request.tenant())?;
-            }
+            retract(conn, &*shared.seal()?, plan, &request)?;
         }
         super::end(conn, id, request.state, State::Cancelled, None, &actor).map(|_| request)
     };

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use diesel::PgConnection;
 use serde_json::json;
 
-use super::{Request, State};
+use super::{Request, State, flag};
 use crate::app::App;
 use crate::audit::{self, Entry};
 use crate::db::{locks, query};
@@ -123,7 +123,7 @@ pub async fn go_on(app: &App, plan: &Arc<Plan>, request: &Request) -> Result<boo
             return super::wait_quietly(conn, request.id, &why).map(|()| false);
         }
         // First, since a trigger may refuse the strays to a disabled tenant.
-        tenants::restore_disabled(conn, plan, &undo.tenant, request.disabled_before.as_deref())?;
+        flag::restore(conn, plan, &request)?;
         undo.conclude(conn)?;
         departed::release(conn, &undo.tenant)?;
         views::mark_stale(conn, plan)?;
@@ -172,8 +172,11 @@ pub fn require_undoable(conn: &mut PgConnection, id: i64) -> Result<Request> {
     let request = super::get(conn, id)?;
     match request.state {
         State::Finishing | State::Done | State::Undoing => {}
-        // `enable` has ended it half done.
-        State::Failed if request.split_at.is_some() => {}
+        // `enable` has ended it half done, and it may have been retried since.
+        State::Failed | State::Rejected | State::Cancelled if request.split_at.is_some() => {}
+        State::Pending | State::Running if request.split_at.is_some() => {
+            refuse!("request {id} is being tried again; run `offboard cancel {id}` first")
+        }
         State::Undone => refuse!("request {id} has been undone already"),
         State::Pending | State::Running => {
             refuse!("request {id} has split no row yet; `offboard cancel {id}` withdraws it")

@@ -65,9 +65,8 @@ impl Job<'_> {
     /// Wipes the signatures that no record needs any more, and returns how many.
     pub fn wipe_signatures(&self, conn: &mut PgConnection, seal: &Seal) -> Result<u64> {
         let (mut wiped, journal) = (0, Journal::open(conn, seal, self.request)?);
-        for Unsigning { files, wipe } in
-            self.plan.tables_with_tombstones().filter_map(|table| self.plan.unsigning(table))
-        {
+        for table in self.plan.tables_with_tombstones() {
+            let Some(Unsigning { files, wipe }) = self.plan.unsigning(table) else { continue };
             if !files.is_empty() {
                 conn.batch_execute(&format!("{CREATE_FILE_LIST}; TRUNCATE pg_temp.ob_files"))?;
                 if files.iter().map(|sql| self.scope.query(sql).execute(conn)).sum::<Result<u64>>()? > 0 {
@@ -75,7 +74,7 @@ impl Job<'_> {
                 }
             }
             wiped +=
-                tombstones::wiping(conn, &journal, self.plan, (&self.scope.tenants, "signature <> '{}'"), |conn| {
+                tombstones::wiping(conn, &journal, self.plan, (&self.scope.tenants, &table.has_signature()), |conn| {
                     write_tombstones(conn, self.plan, &self.scope.tenants, |conn| self.scope.query(&wipe).execute(conn))
                 })?;
         }
@@ -95,18 +94,4 @@ pub fn write_tombstones<T>(
 ) -> Result<T> {
     let scope = Scope::among(tenants.to_vec(), &[], false);
     large_objects::around_tombstones(conn, plan, tenants, |conn| echoes::around(conn, plan, &scope, write))
-}
-
-/// So that `check` can tell when a table with blocked rows has been renamed.
-pub fn note_table_names(conn: &mut PgConnection, plan: &Plan) -> Result<()> {
-    let (names, oids): (Vec<String>, Vec<i64>) =
-        plan.tables.iter().map(|table| (table.name().to_owned(), table.relation.oid)).unzip();
-    db::query(
-        "INSERT INTO offboard.table_names SELECT name, oid::oid FROM unnest($1, $2) known(name, oid) \
-         ON CONFLICT (table_name) DO UPDATE SET relation = excluded.relation WHERE table_names.relation <> excluded.relation",
-    )
-    .texts(&names)
-    .ints(&oids)
-    .execute(conn)?;
-    Ok(())
 }

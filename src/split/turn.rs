@@ -5,7 +5,7 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use diesel::PgConnection;
 use tokio::task::JoinSet;
 
@@ -64,6 +64,11 @@ pub enum End {
     /// It goes on when this has passed. `None` if nobody needs to be told.
     Waits(Option<String>),
 }
+
+/// Unlike other conflicts, it may last, and it is about the tenants in hand alone.
+#[derive(Debug, thiserror::Error)]
+#[error("the application keeps changing rows between their being decided and applied")]
+pub struct Restless;
 
 pub struct Turn {
     /// What its chunks changed, however it ended.
@@ -134,7 +139,7 @@ async fn rounds(app: &App, plan: &Arc<Plan>, client: Arc<dyn Client>, changes: &
             Ok(None) | Err(_) => manifest::abandon(app, id).await?,
         }
     }
-    Err(Conflict("the application keeps changing rows between their being decided and applied".to_owned()).into())
+    Err(Conflict(Restless.to_string())).context(Restless)
 }
 
 /// Applies the manifest, several chunks at a time where it may. `None` if it takes another round.

@@ -52,6 +52,11 @@ pub fn of<'a>(plan: &'a Plan, table: &'a Table, rule: &'a Rule, fate: Fate) -> V
     }
 }
 
+/// The place of the value that is written to `column`.
+pub fn place(values: &[Value], column: &Column) -> Option<usize> {
+    values.iter().position(|value| value.target == Some(column))
+}
+
 /// What a chunk writes to `column`: the value that was decided, in the pack `alias`; or else `otherwise`.
 pub fn assignment(values: &[Value], alias: &str, column: &str, otherwise: &str) -> String {
     let decided = values.iter().enumerate().find_map(|(at, value)| {

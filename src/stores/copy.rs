@@ -25,6 +25,7 @@ pub struct Transfer {
 pub enum Copied {
     /// And durable, with so many older versions and snapshots.
     Whole {
+        bytes: u64,
         older: usize,
     },
     Missing,

@@ -217,6 +217,16 @@ impl Store {
         self.cloud().is_some_and(Cloud::is_account)
     }
 
+    /// Whether `a\b` is another name for `a/b`.
+    pub fn folds_backslashes(&self) -> bool {
+        self.cloud().is_some_and(Cloud::is_azure)
+    }
+
+    /// The name that the file at `key` is listed under.
+    pub fn listed_name(&self, key: &str) -> String {
+        if self.folds_backslashes() { key.replace('\\', "/") } else { key.to_owned() }
+    }
+
     /// True for a local folder with nothing in it but offboard's marker, which is how an unmounted one looks.
     pub fn is_empty_folder(&self) -> bool {
         matches!(&self.kind, Kind::Local(local) if local.is_empty())

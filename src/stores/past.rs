@@ -5,6 +5,8 @@
 //! file has no note, but for its origin. The note is written first and deleted last, so a crash leaves nothing that it
 //! does not name.
 
+use std::collections::HashSet;
+
 use std::io::{BufReader, Write};
 
 use serde::{Deserialize, Serialize};
@@ -80,7 +82,15 @@ impl Store {
         for version in &older {
             self.copy_version(version, vault, &Older::of(version).key(copy), &in_vault(version))?;
         }
-        self.copy_version(&current, vault, copy, &in_vault(&current)).map(|()| Copied::Whole { older: older.len() })
+        self.copy_version(&current, vault, copy, &in_vault(&current))
+            .map(|()| Copied::Whole { bytes: current.details.size, older: older.len() })
+    }
+
+    /// Those of `keys` that have older versions.
+    pub fn with_a_past(&self, keys: &[String]) -> Outcome<HashSet<String>> {
+        let Some(cloud) = self.cloud() else { return Ok(HashSet::new()) };
+        let found = side_by_side(keys, |key| Ok((!cloud.older(key)?.is_empty()).then(|| key.to_owned())))?;
+        Ok(found.into_iter().flatten().collect())
     }
 
     /// Writes the older versions again in their order, and then the file. Goes on from where a crash left it.
@@ -101,7 +111,8 @@ impl Store {
             }
             store.cloud().filter(|_| older.is_snapshot).map(|cloud| cloud.snapshot(key)).transpose()?;
         }
-        self.copy_version(&current, store, key, &traits).map(|()| Copied::Whole { older: note.older.len() })
+        self.copy_version(&current, store, key, &traits)
+            .map(|()| Copied::Whole { bytes: current.details.size, older: note.older.len() })
     }
 
     /// Whether what is at `key` in `store` is an older version of `copy`, as a restore that was cut short leaves it.

@@ -12,6 +12,7 @@ use crate::audit::{self, Entry};
 use crate::db::query;
 use crate::plan::{Plan, is_person};
 use crate::policy::Role;
+use crate::words::shell_word;
 
 /// The changed tombstones of one tenant in one table.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -39,7 +40,7 @@ impl Changed {
             "anonymised accounts of {whose} have changed ({table} {}{more}); `offboard approve {}` wipes them \
              again, and `offboard enable --account {table} KEY` declares one live",
             keys.join(", "),
-            item(tenant_id),
+            typed_item(tenant_id),
         )
     }
 }
@@ -49,11 +50,16 @@ pub fn item(tenant: &str) -> String {
     format!("tenant:{tenant}")
 }
 
+pub fn typed_item(tenant: &str) -> String {
+    shell_word(&item(tenant))
+}
+
 pub fn about_tenant(tenant: &str) -> String {
     format!(
         "the anonymised row of tenant {tenant} has changed; `offboard approve {}` wipes it again, and \
-         `offboard enable {tenant}` declares it live",
-        item(tenant)
+         `offboard enable {}` declares it live",
+        typed_item(tenant),
+        shell_word(tenant)
     )
 }
 

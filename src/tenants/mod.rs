@@ -4,12 +4,14 @@ pub mod approval;
 pub mod changed;
 pub mod departed;
 pub mod person;
+pub mod rekey;
 pub mod successor;
 
 use anyhow::{Context, Result, bail};
 use diesel::PgConnection;
 use serde::Deserialize;
 
+use crate::catalog::Column;
 use crate::db::{self, query};
 use crate::declined::Absent;
 use crate::diagnostic::{Code, Diagnostic};
@@ -99,13 +101,18 @@ pub fn lock(conn: &mut PgConnection, plan: &Plan, key: &str) -> Result<()> {
 pub fn set_disabled(conn: &mut PgConnection, plan: &Plan, key: &str, is_disabled: bool) -> Result<Option<String>> {
     let Some(disabled) = plan.policy.tenant.disabled.as_ref().filter(|_| !is_person(key)) else { return Ok(None) };
     let value = sql::expression(if is_disabled { &disabled.yes } else { &disabled.no }.get_ref());
-    Ok(query(plan.set_disabled(disabled, &value)).text(key).column(conn)?.pop().flatten())
+    Ok(query(plan.set_disabled(disabled.column.get_ref(), &value)).text(key).column(conn)?.pop().flatten())
 }
 
-/// Puts back what `set_disabled` returned.
-pub fn restore_disabled(conn: &mut PgConnection, plan: &Plan, key: &str, before: Option<&str>) -> Result<()> {
-    let Some(disabled) = plan.policy.tenant.disabled.as_ref().filter(|_| !is_person(key)) else { return Ok(()) };
-    let column = plan.tenant_table().relation.column(disabled.column.get_ref()).expect("the plan compiled");
-    query(plan.set_disabled(disabled, &format!("$2::{}", column.base_type))).text(key).text(before).execute(conn)?;
-    Ok(())
+/// Puts what `set_disabled` returned back into `column`, if it wrote one.
+pub fn restore_disabled(
+    conn: &mut PgConnection,
+    plan: &Plan,
+    key: &str,
+    column: Option<&Column>,
+    before: Option<&str>,
+) -> Result<()> {
+    let Some(column) = column.filter(|_| !is_person(key)) else { return Ok(()) };
+    let restore = plan.set_disabled(&column.name, &format!("$2::{}", column.base_type));
+    query(restore).text(key).text(before).execute(conn).map(drop)
 }

@@ -20,6 +20,8 @@ pub struct Wanted<'a> {
     pub vault: &'a Store,
     pub lines: Vec<(i64, State)>,
     pub transfers: Vec<Transfer>,
+    /// The size that each copy had, where that is known.
+    pub sizes: Vec<Option<u64>>,
 }
 
 pub fn wanted<'a>(app: &'a App, undo: &Undo, listed: &Listed) -> Result<Option<Wanted<'a>>> {
@@ -34,20 +36,22 @@ pub fn wanted<'a>(app: &'a App, undo: &Undo, listed: &Listed) -> Result<Option<W
         vault.name
     );
     let copies = files.copies(&undo.seal, &label);
-    let shared = files.lines.iter().filter(|(_, state)| *state == State::Shared).map(|(key, _)| key.clone());
+    let shared = files.lines.iter().filter(|line| line.state == State::Shared).map(|line| line.key.clone());
     let left_to_blocks = restore::awaited(app, store, shared.collect())?;
-    let numbered = copies.into_iter().zip(files.lines).enumerate().map(|(at, (from, (to, state)))| {
-        ((lines::number(listed, at + 1), state), Transfer { from, to, may_link: true })
+    let numbered = (1..).map(|at| lines::number(listed, at)).zip(files.lines).zip(copies);
+    let wanted = numbered.filter(|((number, line), _)| {
+        !skipped.contains(number) && line.state != State::Earlier && !left_to_blocks.contains(&line.key)
     });
-    let wanted = numbered.filter(|((line, state), transfer)| {
-        !skipped.contains(line) && *state != State::Earlier && !left_to_blocks.contains(&transfer.to)
-    });
-    let (lines, transfers) = wanted.unzip();
-    Ok(Some(Wanted { store, vault, lines, transfers }))
+    let (lines, transfers, sizes) = wanted
+        .map(|((number, line), from)| {
+            ((number, line.state), Transfer { from, to: line.key, may_link: true }, line.bytes)
+        })
+        .multiunzip();
+    Ok(Some(Wanted { store, vault, lines, transfers, sizes }))
 }
 
 pub fn put_back(app: &App, undo: &Undo, listed: &Listed) -> Result<()> {
-    let Some(Wanted { store, vault, lines, transfers }) = wanted(app, undo, listed)? else { return Ok(()) };
+    let Some(Wanted { store, vault, lines, transfers, .. }) = wanted(app, undo, listed)? else { return Ok(()) };
     let places = restore::copy_back(vault, store, transfers).into_iter().zip(lines);
     let outcomes = places.map(|(place, (_, state))| {
         let place = place.and_then(|place| place.settle(state != State::Deleted));

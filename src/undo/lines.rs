@@ -14,6 +14,9 @@ use crate::sql;
 use crate::vault::pack::{self, Pack};
 use crate::vault::wire;
 
+/// Among the skips, in place of a column: the wiped row is in use again, and keeps what has been written to it.
+pub const IN_USE: &str = "";
+
 /// The lines under one heading.
 pub struct Lines<'a> {
     pub pack: &'a Listed,

@@ -105,7 +105,7 @@ impl Undo {
         Ok(None)
     }
 
-    /// A step that meets a lock is tried again alone, and one that a trigger refuses with the tenant enabled.
+    /// A step that fails beside others is tried again alone, and one that a trigger refuses with the tenant enabled.
     async fn put_rows_back(&self, app: &App, step: Vec<Listed>, stamp: &Stamp, has_company: bool) -> Result<()> {
         let work = |has_refused| {
             let (undo, step, stamp) = (self.clone(), step.clone(), stamp.clone());
@@ -113,9 +113,9 @@ impl Undo {
         };
         if has_company {
             let (work, timeout) = (work(false), app.settings.worker.lock_timeout);
-            match app.db.transaction(move |conn| locks::share_work(conn, timeout).and_then(|()| work(conn))).await {
-                Err(error) if db::is_contention(&error) || db::is_raised(&error) => {}
-                outcome => return outcome,
+            let shared = app.db.transaction(move |conn| locks::share_work(conn, timeout).and_then(|()| work(conn)));
+            if shared.await.is_ok() {
+                return Ok(());
             }
         }
         match app.exclusively(work(false)).await {

@@ -33,7 +33,7 @@ pub fn put_back(conn: &mut PgConnection, undo: &Undo, step: &[Listed], stamp: &S
     for listed in step {
         let (all, mut together) = (lines::of(listed, &listed.take(conn, &undo.seal)?)?, Vec::new());
         for lines in &all {
-            match statements::fit(conn, &undo.plan, lines)? {
+            match statements::fit(conn, undo, lines)? {
                 Some(Ok(fitted)) => together.push(fitted),
                 Some(Err((table, why))) if lines.left(conn)? > 0 => bail!("cannot put rows of {table} back: {why}"),
                 None if matches!(lines.part, Part::Entries) => remember(conn, undo, lines)?,

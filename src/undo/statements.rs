@@ -4,10 +4,11 @@ use anyhow::Result;
 use diesel::PgConnection;
 use itertools::Itertools;
 
-use super::lines::Lines;
-use crate::catalog::{Column, Event};
+use super::Undo;
+use super::lines::{IN_USE, Lines};
+use crate::catalog::{Action, Column, Event};
 use crate::journal::{Change, Part};
-use crate::plan::{Plan, Stored, Table};
+use crate::plan::{Link, Plan, Stored, Table};
 use crate::sql::{self, Condition};
 use crate::vault::restore;
 
@@ -27,6 +28,7 @@ pub enum Work<'a> {
 
 pub struct Revert<'a> {
     change: &'a Change,
+    tenant: &'a str,
     /// Those of the change's columns that still exist.
     pub columns: Vec<Paired<'a>>,
 }
@@ -47,7 +49,8 @@ pub struct Paired<'a> {
 /// `None` for lines that are no rows. The error is a table's name, and why none of its lines can go back.
 pub type Fit<'a> = Option<Result<Fitted<'a>, (String, String)>>;
 
-pub fn fit<'a>(conn: &mut PgConnection, plan: &'a Plan, lines: &'a Lines<'a>) -> Result<Fit<'a>> {
+pub fn fit<'a>(conn: &mut PgConnection, undo: &'a Undo, lines: &'a Lines<'a>) -> Result<Fit<'a>> {
+    let (plan, tenant) = (&*undo.plan, &*undo.tenant);
     let (Part::Removed { table: name, shape } | Part::Changed(Change { table: name, shape, .. })) = &lines.part else {
         return Ok(None);
     };
@@ -89,19 +92,50 @@ pub fn fit<'a>(conn: &mut PgConnection, plan: &'a Plan, lines: &'a Lines<'a>) ->
                     is_list,
                 })
             };
-            Work::Revert(Revert { change, columns: change.columns.iter().enumerate().filter_map(pair).collect() })
+            Work::Revert(Revert {
+                change,
+                tenant,
+                columns: change.columns.iter().enumerate().filter_map(pair).collect(),
+            })
         }
         _ => match restore::as_stored(conn, plan, &stored)? {
-            Ok(values) => Work::Insert(values),
+            Ok(values) => {
+                let nulled = |column: &Column| {
+                    plan.links_of(&table.outgoing).any(|link| lets_go(plan, link) && link.columns[0] == *column)
+                };
+                let unless_skipped = |(column, value): (&'a Column, String)| match nulled(column) {
+                    true => {
+                        (column, format!("CASE WHEN NOT {} THEN {value} END", lines.is_skipped(Some(&column.name))))
+                    }
+                    false => (column, value),
+                };
+                Work::Insert(values.into_iter().map(unless_skipped).collect())
+            }
             Err(column) => return misfit(format!("`{}` is new, and needs a value; give it a default", column.name)),
         },
     };
     Ok(Some(Ok(Fitted { lines, table, stored, work })))
 }
 
+/// Whether the database would have nulled the link, had its row been there when its target went.
+pub fn lets_go(plan: &Plan, link: &Link) -> bool {
+    let says_whose = plan.tables[link.child].rules.iter().any(|rule| rule.lineage().contains(&link.id));
+    let is_optional = matches!(&link.columns[..], [column] if !column.required && !column.null_checked);
+    link.on_delete == Action::SetNull && is_optional && !says_whose
+}
+
 impl Revert<'_> {
     pub fn written(&self) -> impl Iterator<Item = &Paired<'_>> {
         self.columns.iter().filter(|pair| pair.is_written)
+    }
+
+    pub fn is_wipe(&self) -> bool {
+        self.change.is_wipe && !self.change.shape.key.is_empty()
+    }
+
+    /// Whether the column's old value comes back whatever a job has made of the blank.
+    fn overrules(&self, pair: &Paired) -> bool {
+        self.is_wipe() && pair.is_written && !pair.is_anchor && !pair.is_identity
     }
 
     /// The columns of its key, if it has one.
@@ -122,10 +156,18 @@ impl Revert<'_> {
 
     /// For RETURNING: true if a column has not got its old value, since it had a newer one.
     pub fn keeps_newer(&self, table: &Table) -> Condition {
-        sql::any_of(self.written().filter(|pair| !pair.is_anchor).map(|pair| {
-            let is_old = |value: String| pair.is_same(&value, &format!("ob_w.ob_o{}", pair.at));
-            format!("NOT ({} OR {})", is_old(table.column(&pair.column.name)), is_old(format!("ob_w.ob_n{}", pair.at)))
-        }))
+        let changed = self.written().filter(|pair| !pair.is_anchor);
+        sql::any_of(changed.map(|pair| format!("NOT ({} OR {})", pair.is_back(table), pair.was_left_alone())))
+    }
+
+    /// True if an old value would take the place of one that was written since.
+    pub fn overwrites(&self, table: &Table) -> Condition {
+        let overruling = self.columns.iter().filter(|pair| self.overrules(pair));
+        sql::any_of(
+            overruling.map(|pair| {
+                format!("({} AND NOT ({} OR {}))", pair.wins(), pair.is_as_left(table), pair.is_back(table))
+            }),
+        )
     }
 
     /// What follows SET.
@@ -133,8 +175,8 @@ impl Revert<'_> {
         self.written().map(|pair| format!("{} = {}", sql::ident(&pair.column.name), self.value(table, pair))).join(", ")
     }
 
-    /// What a written column becomes. A value that someone has changed since is kept, but for the tenant in a document
-    /// and the references that were taken out of a list.
+    /// What a written column becomes. A value that someone has changed since is kept, but in a tombstone, and for
+    /// the tenant in a document and the references that were taken out of a list.
     pub fn value(&self, table: &Table, pair: &Paired) -> String {
         let is_within = |field: &&Paired| field.at != pair.at && table.holder(field.column).name == pair.column.name;
         let kept = self.columns.iter().filter(is_within).fold(table.column(&pair.column.name), |held, field| {
@@ -143,7 +185,8 @@ impl Revert<'_> {
         });
         let is_detached_list = pair.is_list && self.change.anchors.is_empty();
         let kept = if is_detached_list { pair.with_lost_elements(&kept) } else { kept };
-        format!("CASE WHEN {} THEN ob_w.ob_o{} ELSE {kept} END", pair.is_as_left(table), pair.at)
+        let gets_old = sql::any![pair.is_as_left(table), self.overrules(pair).then(|| pair.wins())];
+        format!("CASE WHEN {gets_old} THEN ob_w.ob_o{} ELSE {kept} END", pair.at)
     }
 
     /// The lines as `ob_w`, and the condition that joins them to their rows in `target`, which goes by the table's name.
@@ -167,7 +210,11 @@ impl Revert<'_> {
                 }
             })
         });
-        let rows = format!("SELECT ob_line, {} FROM {}", values.format(", "), lines.select(parameter));
+        let wins = self.columns.iter().filter(|pair| self.overrules(pair)).map(|pair| {
+            let [is_in_use, is_held] = [IN_USE, &pair.column.name].map(|name| lines.is_skipped(Some(name)));
+            format!("NOT ({is_in_use} OR {is_held}) AS ob_wins{}", pair.at)
+        });
+        let rows = format!("SELECT ob_line, {} FROM {}", values.chain(wins).format(", "), lines.select(parameter));
         let identity = self.columns.iter().filter(|pair| pair.is_identity);
         if !self.change.shape.key.is_empty() {
             let is_row = identity.map(|pair| {
@@ -176,7 +223,9 @@ impl Revert<'_> {
             let anchors = self.columns.iter().filter(|pair| pair.is_anchor && !pair.is_identity);
             return (
                 format!("({rows} OFFSET 0) ob_w"),
-                sql::all_of(is_row.chain(anchors.map(|pair| pair.is_as_left(table))).chain(is_not_erased(table))),
+                sql::all_of(
+                    is_row.chain(anchors.map(|pair| pair.is_as_left(table))).chain(is_not_erased(table, self.tenant)),
+                ),
             );
         }
         // Rows that are alike are paired off one by one.
@@ -196,6 +245,20 @@ impl Paired<'_> {
     /// True while the row has the value that the split gave it.
     fn is_as_left(&self, table: &Table) -> String {
         self.is_same(&table.column(&self.column.name), &format!("ob_w.ob_n{}", self.at))
+    }
+
+    /// True while the row has its old value.
+    fn is_back(&self, table: &Table) -> String {
+        self.is_same(&table.column(&self.column.name), &format!("ob_w.ob_o{}", self.at))
+    }
+
+    fn was_left_alone(&self) -> String {
+        self.is_same(&format!("ob_w.ob_n{}", self.at), &format!("ob_w.ob_o{}", self.at))
+    }
+
+    /// True if the old value comes back over a later one. Where the wipe took nothing, a backfill stays.
+    fn wins(&self) -> String {
+        format!("(ob_w.ob_wins{} AND NOT {})", self.at, self.was_left_alone())
     }
 
     /// As text, since not every type can be compared.
@@ -229,8 +292,9 @@ pub fn as_text(values: impl Iterator<Item = String>) -> String {
     format!("ROW({})::text COLLATE \"C\"", values.map(|value| format!("{value}::text")).format(", "))
 }
 
-/// A person who has been erased since stays where they are.
-fn is_not_erased(table: &Table) -> Option<String> {
-    let is_erased = || table.tombstone(&table.key_as_stored(), "offboard.is_person(ob_t.tenant_id)");
+/// A person who has been erased since stays where they are. `undone` is their key if it is that erasure which is undone.
+fn is_not_erased(table: &Table, undone: &str) -> Option<String> {
+    let is_another = format!("offboard.is_person(ob_t.tenant_id) AND ob_t.tenant_id <> {}", sql::literal(undone));
+    let is_erased = || table.tombstone(&table.key_as_stored(), &is_another);
     table.rules.iter().any(|rule| rule.is_customer).then(|| format!("{} IS NOT TRUE", is_erased()))
 }

@@ -94,5 +94,6 @@ pub fn as_enabled<T>(
     }
     let before = tenants::set_disabled(conn, &undo.plan, &undo.tenant, false)?;
     let outcome = work(conn)?;
-    tenants::restore_disabled(conn, &undo.plan, &undo.tenant, before.as_deref()).map(|()| outcome)
+    tenants::restore_disabled(conn, &undo.plan, &undo.tenant, undo.plan.disabled_column(), before.as_deref())
+        .map(|()| outcome)
 }

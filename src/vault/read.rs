@@ -26,7 +26,7 @@ pub type Row = Map<String, Value>;
 pub struct Contents {
     pub block: Block,
     pub needs: Vec<Block>,
-    /// By the names that tables and columns had when they were blocked. Secret columns were never stored.
+    /// By the names that tables and columns had when they were blocked. Without secret columns.
     /// Only [`show`] fills the lists; a block of any size can be read with [`Contents::each_row`].
     pub tables: BTreeMap<String, Vec<Row>>,
     /// By table: the key and the signature of each person whom the rows name as a signer.
@@ -103,8 +103,7 @@ fn read(
     let needs = needed_by(conn, &block, false)?;
     let all = [vec![block.id], ids(&needs)].concat();
     let (stored, files) = (shapes(conn, plan, Some(&all))?, files::blocked_files(conn, seal, &all)?);
-    let mut shapes: BTreeMap<_, _> =
-        stored.iter().map(|one| (one.id, (one.name.clone(), one.shape.clone(), 0))).collect();
+    let mut shapes: BTreeMap<_, _> = stored.iter().map(|one| (one.id, (one.name.clone(), one.as_shown(), 0))).collect();
     let signing = stored
         .iter()
         .flat_map(|one| one.shape.references.iter().filter(|link| link.signs).map(move |link| (one, link)));

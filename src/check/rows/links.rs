@@ -22,7 +22,7 @@ impl<'a> Witness<'a> {
         missing.sort_by_key(|found| found.may_be_chance);
         let by_table = missing.chunk_by(|one, next| one.child.oid == next.child.oid && !next.may_be_chance);
         let types = self.discovery.riddles.iter().filter_map(|riddle| self.unknown_type(riddle));
-        Ok(by_table.map(|links| self.missing_link(links)).chain(types).collect())
+        by_table.map(|links| self.missing_link(links)).chain(types.map(Ok)).collect()
     }
 
     /// Those from a table that has a rule to one whose rows can go.
@@ -33,7 +33,9 @@ impl<'a> Witness<'a> {
             let matters = loses_rows(self.table(&found.parent.name))
                 && !child.rules.is_empty()
                 && !child.is_unlinked(&found.place().column.name)
-                && (!found.is_mention || found.rows.iter().any(|row| self.is_forgotten(child, *row)));
+                && (!found.is_mention
+                    || found.rows.iter().any(|row| self.is_forgotten(child, *row))
+                    || self.is_given_to_another(found)?);
             if matters && !self.is_declared(found)? {
                 missing.push(found);
             }
@@ -92,11 +94,16 @@ impl<'a> Witness<'a> {
         Ok(false)
     }
 
-    fn missing_link(&self, links: &[&Found]) -> Diagnostic {
+    fn missing_link(&self, links: &[&Found]) -> Result<Diagnostic> {
         let table = self.table(&links[0].child.name);
         let pairs = links.iter().map(|found| format!("`{}` holds keys of `{}`", found.place().name, found.parent.name));
         let is_forgotten = links.iter().any(|found| found.rows.iter().any(|row| self.is_forgotten(table, *row)));
-        let outcome = if is_forgotten { "leave such rows behind" } else { "not see what such rows refer to" };
+        let is_misplaced = links.iter().map(|found| self.is_given_to_another(found)).fold_ok(false, |a, b| a || b)?;
+        let outcome = match () {
+            () if is_misplaced => "take such rows for their person's tenant's, where they name another",
+            () if is_forgotten => "leave such rows behind",
+            () => "not see what such rows refer to",
+        };
         let (doubt, caution) = match links[0].may_be_chance {
             true => (
                 ", perhaps by chance",
@@ -109,7 +116,7 @@ impl<'a> Witness<'a> {
             table.name(),
             pairs.unique().join(", and ")
         );
-        let rule = self.rule_lines(table, links).filter(|_| is_forgotten);
+        let rule = self.rule_lines(table, links).filter(|_| is_forgotten || is_misplaced);
         let needs_one = |found: &&&Found| {
             !found.holds_key_of(&self.plan.tenant_table().relation)
                 || !rule.as_ref().is_some_and(|rule| rule.contains("tenant = "))
@@ -122,7 +129,7 @@ impl<'a> Witness<'a> {
             rule,
             Some(format!("where a column is no link, list it on the rule, as in unlinked = {}", list(&columns))),
         ];
-        Diagnostic::error(Code::MissingLink, message, steps.into_iter().flatten().join("\n")).at(table.span())
+        Ok(Diagnostic::error(Code::MissingLink, message, steps.into_iter().flatten().join("\n")).at(table.span()))
     }
 
     /// What the table's rule must say, for its rows to go with those that `links` lead to.
@@ -136,7 +143,11 @@ impl<'a> Witness<'a> {
         let rule = table.rules.last()?;
         if !table.is_left_alone() {
             let (key, known) = self.lineage_names(rule);
-            let names = known.iter().copied().chain(names).unique().collect_vec();
+            let is_personal = |name: &str| self.links_from(table, name).all(|link| self.is_to_a_person(link));
+            let (ahead, rest) = known.split_at(known.iter().take_while(|name| !is_personal(name)).count());
+            let tenants = ways.iter().filter(|found| found.is_tenant_in_json).map(|found| found.place().name.as_str());
+            let names =
+                ahead.iter().copied().chain(tenants).chain(rest.iter().copied()).chain(names).unique().collect_vec();
             return (names != known).then(|| format!("write on its rule:\n{key} = {}", one_or_list(&names)));
         }
         let keys = match ways.iter().all(|found| found.parent.oid == self.plan.tenant_table().relation.oid) {

@@ -8,6 +8,7 @@ use itertools::Itertools;
 use super::Witness;
 use crate::catalog::words;
 use crate::diagnostic::{Code, Diagnostic};
+use crate::evidence::discovery::Found;
 use crate::evidence::sampling::Lookup;
 use crate::plan::work::copy_name;
 use crate::plan::{Answered, Link, Rule, Table, Tenants};
@@ -64,7 +65,29 @@ impl<'a> Witness<'a> {
         Ok(found)
     }
 
-    fn is_to_a_person(&self, link: &Link) -> bool {
+    /// Whether some row goes with a person of one tenant, while its JSON names another.
+    pub(super) fn is_given_to_another(&self, found: &Found) -> Result<bool> {
+        let table = self.table(&found.child.name);
+        let by_person = found.rows.iter().filter(|_| found.is_tenant_in_json).filter_map(|row| {
+            let rule = self.rule_of(table, *row).filter(|rule| rule.role() == Role::Follows)?;
+            let way = self.deciding(rule, *row).filter(|way| self.is_to_a_person(way))?;
+            // Someone's one row of settings is theirs, whichever tenant it names.
+            let columns = way.columns.iter().map(|column| &column.name).collect_vec();
+            (!table.relation.is_unique_on(&columns)).then_some((way.id, *row))
+        });
+        for (way, rows) in by_person.into_group_map() {
+            let is_another = |(row, owner): (usize, String)| {
+                let named = self.rows(table).value(&found.place().name, row);
+                named.is_some_and(|named| !named.eq_ignore_ascii_case(&owner))
+            };
+            if self.along(&self.plan.links[way], &rows)?.into_iter().flatten().any(is_another) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    pub(super) fn is_to_a_person(&self, link: &Link) -> bool {
         [Role::Staff, Role::Customer].into_iter().any(|role| self.plan.tables[link.parent].has(role))
     }
 

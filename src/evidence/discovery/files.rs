@@ -5,15 +5,15 @@ use std::collections::HashSet;
 use itertools::Itertools;
 use percent_encoding::percent_decode_str;
 
-use super::{Found, secrets};
+use super::{Found, folders, secrets};
 use crate::catalog::{Catalog, Family, Relation, says_file, says_secret};
-use crate::evidence::sampling::{Field, Place, Sample, Shape};
+use crate::evidence::sampling::{Cell, Field, Place, Sample, Shape};
 use crate::policy::DEFAULT_STORE;
-use crate::policy::writing::quoted;
+use crate::policy::writing::{quoted, sql_name};
 use crate::stores::key;
 
 /// Values tried of each field. Each is a call to each store.
-const TRIED: usize = 4;
+pub(super) const TRIED: usize = 4;
 /// The segments of a URL's path that may come before the key.
 const BASE_SEGMENTS: usize = 4;
 
@@ -21,11 +21,25 @@ pub struct FileColumn<'a> {
     pub table: &'a Relation,
     pub place: &'a Place<'a>,
     pub store: String,
-    /// What comes before the key, in a URL.
-    pub base: Option<String>,
+    pub reading: Reading,
     /// Some that exist.
     pub keys: Vec<String>,
 }
+
+/// How a value gives a file's key.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Reading {
+    Key,
+    /// With what comes before the key.
+    Url(String),
+    /// It is a name in the folder that this column gives.
+    InFolder(String),
+    /// The same, in a folder that is the row's alone. Thumbnails lie there too, under other names.
+    OwnFolder(String),
+}
+
+/// The keys that one value may stand for, likeliest first.
+pub(super) type Readings = Vec<(Reading, String)>;
 
 impl FileColumn<'_> {
     /// As an entry of `files`.
@@ -33,10 +47,15 @@ impl FileColumn<'_> {
         let store =
             if self.store == DEFAULT_STORE { String::new() } else { format!(", store = {}", quoted(&self.store)) };
         let (place, column) = (self.place, quoted(&self.place.column.name));
-        match &self.base {
-            Some(base) => format!("{{ url = {column}, base = {}{store} }}", quoted(base)),
-            None if place.is_list || (store.is_empty() && !place.is_in_json()) => column,
-            None => format!("{{ key = {}{store} }}", quoted(&place.sql())),
+        match &self.reading {
+            Reading::Url(base) => format!("{{ url = {column}, base = {}{store} }}", quoted(base)),
+            Reading::InFolder(folder) => {
+                let key = format!("{}::text || '/' || nullif({}, '')", sql_name(folder), place.sql());
+                format!("{{ key = {}{store} }}", quoted(&key))
+            }
+            Reading::OwnFolder(key) => format!("{{ prefix = {}{store} }}", quoted(&(sql_name(key) + "::text"))),
+            Reading::Key if place.is_list || (store.is_empty() && !place.is_in_json()) => column,
+            Reading::Key => format!("{{ key = {}{store} }}", quoted(&place.sql())),
         }
     }
 
@@ -44,15 +63,22 @@ impl FileColumn<'_> {
     fn can_be_listed(&self) -> bool {
         let is_json = self.place.column.family == Family::Json;
         let is_whole = !self.place.is_in_json() || (is_json && self.place.name.ends_with("[]"));
-        match (&self.base, self.place.is_list) {
-            (Some(_), _) => is_whole,
-            (None, true) => is_whole && self.store == DEFAULT_STORE,
-            (None, false) => is_whole || is_json,
+        match (&self.reading, self.place.is_list) {
+            (Reading::InFolder(_), is_list) => !is_list && (is_whole || is_json),
+            (Reading::OwnFolder(_), _) => true,
+            (Reading::Url(_), _) => is_whole,
+            (Reading::Key, true) => is_whole && self.store == DEFAULT_STORE,
+            (Reading::Key, false) => is_whole || is_json,
         }
     }
 }
 
-pub fn find<'a>(catalog: &'a Catalog, sample: &'a Sample<'a>, links: &[Found]) -> Vec<FileColumn<'a>> {
+pub fn find<'a>(
+    catalog: &'a Catalog,
+    sample: &'a Sample<'a>,
+    links: &[Found],
+    tenants: Option<&Relation>,
+) -> Vec<FileColumn<'a>> {
     let fields = catalog.tables().flat_map(|table| sample.of(table).fields.iter().map(move |field| (table, field)));
     let fields = fields.filter(|(table, field)| {
         let (column, name) = (field.place.column, &field.place.name);
@@ -61,14 +87,15 @@ pub fn find<'a>(catalog: &'a Catalog, sample: &'a Sample<'a>, links: &[Found]) -
                 || table.has_foreign_key_on(name);
         (column.is_text() || matches!(column.family, Family::Json | Family::Array)) && !is_link
     });
-    let tries: Vec<_> = fields.map(|(table, field)| (table, field, candidates(table, field))).collect();
-    let keys: Vec<String> = tries
-        .iter()
-        .flat_map(|(.., values)| values)
-        .flat_map(|value| readings(value))
-        .map(|(_, key)| key)
-        .unique()
+    let tries: Vec<_> = fields
+        .map(|(table, field)| {
+            let names = candidates(table, field);
+            let alone = names.clone().map(|(_, value)| value).unique().map(|value| readings(value));
+            (table, field, alone.take(TRIED).collect_vec(), folders::tries(table, sample.of(table), field, names))
+        })
         .collect();
+    let keys = tries.iter().flat_map(|(.., alone, in_folders)| alone.iter().chain(in_folders)).flatten();
+    let keys = keys.map(|(_, key)| key.clone()).unique().collect_vec();
     let mut found = Vec::new();
     let stores = if keys.is_empty() { Vec::new() } else { sample.stores() };
     // In a whole account a key starts with its bucket, and a guess could name a stranger's.
@@ -76,28 +103,31 @@ pub fn find<'a>(catalog: &'a Catalog, sample: &'a Sample<'a>, links: &[Found]) -
         let sizes = keys.iter().zip(store.sizes(&keys));
         let present: HashSet<&String> =
             sizes.filter(|(_, size)| matches!(size, Ok(Some(_)))).map(|(key, _)| key).collect();
-        for (table, field, values) in &tries {
-            let read =
-                values.iter().filter_map(|value| readings(value).into_iter().find(|(_, key)| present.contains(key)));
-            for (base, keys) in read.into_group_map().into_iter().sorted() {
-                // A name that is a key only now and then, as `logo.png` may be, is chance.
-                if 2 * keys.len() >= values.len() || keys.iter().any(|key| key.contains('/')) {
-                    found.push(FileColumn { table, place: &field.place, store: store.name.clone(), base, keys });
-                }
+        for (table, field, alone, in_folders) in &tries {
+            for (reading, keys) in as_keys(alone, &present).into_iter().chain(folders::reading(in_folders, &present)) {
+                found.push(FileColumn { table, place: &field.place, store: store.name.clone(), reading, keys });
             }
         }
     }
+    folders::give(sample, tenants, &mut found);
     found.retain(FileColumn::can_be_listed);
     found
 }
 
+fn as_keys(values: &[Readings], present: &HashSet<&String>) -> Vec<(Reading, Vec<String>)> {
+    let read = values.iter().filter_map(|readings| readings.iter().find(|(_, key)| present.contains(key)));
+    // A name that is a key only now and then, as `logo.png` may be, is chance.
+    let is_proof = |keys: &[String]| 2 * keys.len() >= values.len() || keys.iter().any(|key| key.contains('/'));
+    read.cloned().into_group_map().into_iter().sorted().filter(|(_, keys)| is_proof(keys)).collect()
+}
+
 /// Each is sent to the stores, whose logs may keep it, so it must look like a file's name and be no secret.
-fn candidates<'v>(table: &Relation, field: &'v Field) -> Vec<&'v str> {
+fn candidates<'v>(table: &Relation, field: &'v Field) -> std::vec::IntoIter<&'v Cell> {
     let place = &field.place;
     let is_named = table.seems_to_name_files(place.column)
         || says_file(&place.label)
         || (says_file(&table.bare_name) && !place.is_in_json());
-    let may_be_one = |value: &&str| {
+    let may_be_one = |value: &str| {
         let path = value.split('?').next().unwrap_or_default();
         let has_ending = path.rsplit_once('.').is_some_and(|(_, ending)| ending.len() <= 5 && Shape::is_name(ending));
         match Shape::of(value) {
@@ -108,21 +138,20 @@ fn candidates<'v>(table: &Relation, field: &'v Field) -> Vec<&'v str> {
         }
     };
     let is_secret = says_secret(&place.column.name) || says_secret(&place.label);
-    field.values().filter(|_| !is_secret).filter(may_be_one).unique().take(TRIED).collect()
+    field.cells.iter().filter(|(_, value)| !is_secret && may_be_one(value)).collect_vec().into_iter()
 }
 
-/// The keys that a value may stand for, each with what comes before it.
-fn readings(value: &str) -> Vec<(Option<String>, String)> {
-    let mut readings = vec![(None, value.to_owned())];
+fn readings(value: &str) -> Readings {
+    let mut readings = vec![(Reading::Key, value.to_owned())];
     if let Some(start) = value.find("://").map(|scheme| scheme + 2).or(value.starts_with('/').then_some(0)) {
         let path = value.split(['?', '#']).next().unwrap_or_default();
         let cuts =
             path.match_indices('/').map(|(slash, _)| slash + 1).filter(|cut| *cut > start).take(BASE_SEGMENTS + 2);
         // A base is shown, so it must have no password in it.
         let cuts = cuts.filter(|cut| !path[..*cut].contains('@'));
-        readings.extend(
-            cuts.map(|cut| (Some(path[..cut].to_owned()), percent_decode_str(&path[cut..]).decode_utf8_lossy().into())),
-        );
+        readings.extend(cuts.map(|cut| {
+            (Reading::Url(path[..cut].to_owned()), percent_decode_str(&path[cut..]).decode_utf8_lossy().into())
+        }));
     }
     readings.retain(|(_, key)| key::check_foreign(key).is_ok());
     readings

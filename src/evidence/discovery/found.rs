@@ -4,9 +4,11 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::sources::Source;
-use crate::catalog::{Column, Relation};
+use crate::catalog::{Column, Family, Relation};
 use crate::evidence::sampling::{Lookup, Place, Sample, Shape};
-use crate::policy::writing;
+use crate::plan::Link;
+use crate::policy::writing::{self, sql_name};
+use crate::sql;
 
 #[derive(Clone)]
 pub struct Found<'a> {
@@ -19,11 +21,15 @@ pub struct Found<'a> {
     pub filter: Option<String>,
     /// The sampled rows of the child that prove it. With none, it is a guess from names.
     pub rows: Vec<usize>,
+    /// Those in which it is set and points at nothing.
+    pub dangling: Vec<usize>,
     /// A row that has an address, or an id inside JSON, often merely mentions it. That counts only where nothing else
     /// says whose the row is.
     pub is_mention: bool,
     /// Only its numbers speak for it, and those of an unrelated column could be the same. No draft uses it.
     pub may_be_chance: bool,
+    /// It lies in JSON, is named like the tenant's column, and holds tenants' keys. That says more than who wrote the row.
+    pub is_tenant_in_json: bool,
 }
 
 impl<'a> Found<'a> {
@@ -65,8 +71,10 @@ impl<'a> Found<'a> {
             to,
             filter,
             rows: Vec::new(),
+            dangling: Vec::new(),
             is_mention,
             may_be_chance: false,
+            is_tenant_in_json: false,
         })
     }
 
@@ -81,7 +89,15 @@ impl<'a> Found<'a> {
         let count = distinct.len();
         let found = sample.look_up(&Lookup::of(self.parent, &self.to), distinct)?.filter(|_| count > 0);
         let Some(found) = found else { return Ok(None) };
-        self.rows = tuples.iter().filter(|(_, tuple)| found.contains_key(tuple)).map(|(row, _)| *row).dedup().collect();
+        let rows_where = |exists: bool| -> Vec<usize> {
+            tuples
+                .iter()
+                .filter(|(_, tuple)| found.contains_key(tuple) == exists)
+                .map(|(row, _)| *row)
+                .dedup()
+                .collect()
+        };
+        (self.rows, self.dangling) = (rows_where(true), rows_where(false));
         Ok(Some(found.len() as f64 / count as f64))
     }
 
@@ -106,10 +122,40 @@ impl<'a> Found<'a> {
             && tenants.key().is_some_and(|key| key == self.to)
     }
 
+    /// Whether a `where` can say that its target exists. No plain expression reads JSON that is stored as text.
+    pub fn can_be_tested(&self) -> bool {
+        let place = self.place();
+        !place.is_list && (!place.is_in_json() || place.column.family == Family::Json)
+    }
+
+    /// The same link, for only the rows in which it finds something, so that the next way decides for the others.
+    pub fn only_where_it_leads(&self) -> Found<'a> {
+        let text = Column::plain("", "text", Family::Text);
+        let ends = self.from.iter().zip(&self.to).map(|(place, target)| {
+            let value = format!("{}.{}", sql::ident(&self.child.bare_name), place.sql());
+            if place.is_in_json() { (format!("({value})"), &text, *target) } else { (value, place.column, *target) }
+        });
+        let leads = target_exists(self.parent, ends);
+        let is_wanted = self.can_be_tested() && !self.filter.as_ref().is_some_and(|filter| filter.ends_with(&leads));
+        let filter =
+            self.filter.iter().cloned().chain(is_wanted.then_some(leads)).reduce(|all, one| all + " AND " + &one);
+        Found { filter, ..self.clone() }
+    }
+
     /// As the policy declares it.
     pub fn reference(&self) -> String {
         let from = format!("{}({})", self.child.name, self.from.iter().map(|place| &place.name).join(", "));
         let to = format!("{}({})", self.parent.name, self.to.iter().map(|column| &column.name).join(", "));
         writing::reference(&from, &to, self.filter.as_deref())
     }
+}
+
+/// For a reference's `where`. Each of `ends` is a value as SQL, its column, and the column of `parent` that it points at.
+pub fn target_exists<'c>(parent: &Relation, ends: impl Iterator<Item = (String, &'c Column, &'c Column)>) -> String {
+    let mut tests = ends.map(|(value, column, target)| {
+        let (own, other) =
+            Link::compared((column, target), |_| value.clone(), |target| format!("target.{}", sql_name(&target.name)));
+        format!("{other} = {own}")
+    });
+    format!("EXISTS (SELECT FROM {} target WHERE {})", parent.sql(), tests.join(" AND "))
 }

@@ -4,6 +4,7 @@
 //! and `valued` every other. A small number proves a link only together with a name, since any table may have it.
 
 mod files;
+mod folders;
 mod found;
 mod named;
 mod names;
@@ -16,8 +17,8 @@ mod valued;
 use std::collections::HashMap;
 
 use anyhow::Result;
-pub use files::FileColumn;
-pub use found::Found;
+pub use files::{FileColumn, Reading};
+pub use found::{Found, target_exists};
 pub use names::TenantNames;
 
 use self::names::Names;
@@ -53,6 +54,7 @@ enum Verdict<'a> {
 impl<'a> Discovery<'a> {
     /// It blocks, on the database and on the stores.
     pub fn of(catalog: &'a Catalog, sample: &'a Sample<'a>, tenant: Option<TenantNames<'a>>) -> Result<Discovery<'a>> {
+        let tenants = tenant.as_ref().map(|tenant| tenant.table);
         let names = Names::new(catalog, tenant);
         let mut sources = Vec::new();
         for table in catalog.tables() {
@@ -65,7 +67,7 @@ impl<'a> Discovery<'a> {
         let open: Vec<_> = sources.iter().enumerate().filter(|(at, _)| !verdicts.contains_key(at)).collect();
         verdicts.extend(valued::links(catalog, &open, sample, &names)?);
 
-        let (mut links, mut riddles) = (Vec::new(), Vec::new());
+        let (mut links, mut riddles) = (Vec::<Found>::new(), Vec::new());
         for (at, source) in sources.iter().enumerate() {
             match verdicts.remove(&at).unwrap_or(Verdict::Unknown) {
                 Verdict::Links(found) => links.extend(found.into_iter().filter(|found| !found.repeats_a_foreign_key())),
@@ -73,7 +75,10 @@ impl<'a> Discovery<'a> {
                 Verdict::NoLink => {}
             }
         }
-        let files = files::find(catalog, sample, &links);
+        for found in &mut links {
+            found.is_tenant_in_json = found.is_proven() && found.place().is_in_json() && names.is_tenant_column(found);
+        }
+        let files = files::find(catalog, sample, &links, tenants);
         Ok(Discovery { sample, links, riddles, files, secrets: secrets::find(catalog, sample) })
     }
 }

@@ -4,13 +4,15 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 
+use super::Found;
 use crate::catalog::{Catalog, Relation, words};
 use crate::evidence::marks::choice::squeezed;
 
 type Words = Vec<String>;
 
 /// What a person is called in a row that they made or have.
-const PEOPLE: [&str; 9] = ["user", "author", "creator", "actor", "assignee", "editor", "sender", "recipient", "by"];
+const PEOPLE: [&str; 10] =
+    ["user", "author", "creator", "actor", "assignee", "editor", "sender", "recipient", "by", "whodunnit"];
 
 /// With fewer letters before `id`, as in `pid` and `uuid`, a table of that name is chance.
 const SHORTEST_STEM: usize = 3;
@@ -73,6 +75,13 @@ impl<'a> Names<'a> {
 
     pub fn is_tenants(&self, table: &Relation) -> bool {
         self.tenant.as_ref().is_some_and(|tenant| tenant.table.oid == table.oid)
+    }
+
+    /// Whether it holds the tenant's key, under one of the names that the tenant's column has.
+    pub fn is_tenant_column(&self, found: &Found) -> bool {
+        let label = &found.place().label;
+        let subject = words::subject(label).unwrap_or_else(|| words::of(label));
+        self.tenant.as_ref().is_some_and(|tenant| found.holds_key_of(tenant.table) && tenant.is_meant_by(&subject))
     }
 
     /// How likely other rows are to point at it, when two tables have the same keys.

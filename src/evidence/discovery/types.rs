@@ -54,6 +54,12 @@ pub fn of<'a>(
     Ok(None)
 }
 
+/// Whether a column beside `key` is named as its type.
+pub fn has_type_column(table: &Relation, key: &Column) -> bool {
+    let mut kinds = table.columns.iter().filter(|column| column.is_named_like_a_type() && *column != key);
+    words::subject(&key.name).is_some_and(|subject| kinds.any(|kind| is_type_of(kind, &subject)))
+}
+
 /// Whether `kind` is named as the type of a key with that subject.
 fn is_type_of(kind: &Column, subject: &[String]) -> bool {
     let name = words::of(&kind.name);

@@ -12,8 +12,6 @@ use super::sources::Source;
 use super::{Found, Verdict};
 use crate::catalog::{Catalog, Column, Family, Relation};
 use crate::evidence::sampling::{Lookup, Sample, Shape};
-use crate::policy::writing::sql_name;
-use crate::sql;
 
 type Target<'a> = (&'a Relation, &'a Column);
 
@@ -133,9 +131,8 @@ impl<'a> Judge<'_, 'a> {
             links.extend(self.measured(source, target)?.map(|(found, _)| found).filter(is_new));
         }
         // Of a row's links the first that is set decides, so each must say when it is the one.
-        let place = &source.place;
-        if links.len() > 1 && !place.is_list && (!place.is_in_json() || place.column.family == Family::Json) {
-            links.iter_mut().for_each(only_where_it_leads);
+        if links.len() > 1 {
+            links = links.iter().map(Found::only_where_it_leads).collect();
         }
         Ok(links)
     }
@@ -162,17 +159,4 @@ impl<'a> Judge<'_, 'a> {
         found.is_mention |= !source.is_named_like_a_link() && source.table.is_unique_on(&[&found.place().name]);
         Ok(found.measure(source, self.sample)?.map(|share| (found, share)))
     }
-}
-
-fn only_where_it_leads(found: &mut Found) {
-    let (place, target) = (found.place(), found.to[found.to.len() - 1]);
-    let cast = if place.column.compares_with(target) { "" } else { "::text" };
-    let leads = format!(
-        "EXISTS (SELECT FROM {} target WHERE target.{}{cast} = ({}.{}){cast})",
-        found.parent.sql(),
-        sql_name(&target.name),
-        sql::ident(&found.child.bare_name),
-        place.sql(),
-    );
-    found.filter = Some(found.filter.take().into_iter().chain([leads]).join(" AND "));
 }

@@ -17,6 +17,7 @@ pub use waiting::{WAITING, accept, approve, forget_departed, of_request, record,
 use crate::app::App;
 use crate::diagnostic::Code;
 use crate::plan::Table;
+use crate::policy::Role;
 use crate::policy::writing::quoted;
 use crate::words::count;
 
@@ -39,6 +40,8 @@ pub struct Doubt {
 pub struct Suspicion {
     code: Code,
     table: String,
+    /// Where the policy has the table's keys.
+    section: String,
     column: Option<String>,
     /// Follows "3 rows of `table`".
     cause: String,
@@ -48,11 +51,13 @@ pub struct Suspicion {
 
 impl Suspicion {
     pub fn new(code: Code, table: &Table, column: Option<&str>, cause: String, mend: String) -> Suspicion {
-        Suspicion { code, table: table.name().to_owned(), column: column.map(str::to_owned), cause, mend }
+        let name = table.name().to_owned();
+        let section = if table.has(Role::Tenant) { "[tenant]".to_owned() } else { format!("the rule of `{name}`") };
+        Suspicion { code, table: name, section, column: column.map(str::to_owned), cause, mend }
     }
 
     pub fn raised_by(&self, tenant: &str, rows: u64) -> Doubt {
-        let Suspicion { code, table, column, cause, mend } = self.clone();
+        let Suspicion { code, table, section, column, cause, mend } = self.clone();
         let accepted_by = match code {
             // The database would refuse it all the same.
             Code::MoveCollision => None,
@@ -60,8 +65,7 @@ impl Suspicion {
             Code::Echo => Some("echoes = \"keep\"".to_owned()),
             _ => Some(format!("allow = [{}]", quoted(code.into()))),
         };
-        let or_accept =
-            accepted_by.as_ref().map(|line| format!("; or, if this is meant, add {line} to the rule of `{table}`"));
+        let or_accept = accepted_by.as_ref().map(|line| format!("; or, if this is meant, add {line} to {section}"));
         Doubt {
             message: format!("{} of `{table}` {cause}", count(rows, "row")),
             help: mend + &or_accept.unwrap_or_default(),

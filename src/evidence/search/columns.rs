@@ -7,9 +7,10 @@ use super::index::{Index, Origin};
 use super::names::Meaning;
 use crate::catalog::{Column, Family};
 use crate::evidence::marks::choice::{self, is_among, squeezed};
+use crate::plan::work::copy_of;
 use crate::plan::{Link, Plan, Table};
 use crate::scan::Cell;
-use crate::sql;
+use crate::sql::{self, Condition};
 
 /// The ends of the names of columns that say what another column points at, as `item_type` does for `item_id`.
 const TYPE_WORDS: &str = "type kind model class table";
@@ -22,6 +23,8 @@ pub struct Searched<'a> {
     pub cell: Cell,
     /// That of its name.
     pub meaning: Option<Meaning>,
+    /// True for a row in which it is a link that finds its target.
+    pub finds_target: Condition,
 }
 
 pub fn of<'a>(plan: &Plan, index: &Index, table: &'a Table) -> Vec<Searched<'a>> {
@@ -31,7 +34,11 @@ pub fn of<'a>(plan: &Plan, index: &Index, table: &'a Table) -> Vec<Searched<'a>>
 fn searched<'a>(plan: &Plan, index: &Index, table: &Table, column: &'a Column) -> Option<Searched<'a>> {
     // What a link points at is held, detached or followed, and `verify` says which.
     let links = plan.links_of(&table.outgoing).filter(|link| link.columns.iter().any(|own| own.name == column.name));
-    let is_linked = sql::any_of(links.map(Link::filter));
+    // Text can spell its target otherwise, as in another letter case, and then the split has not seen it.
+    let is_loose = |link: &&Link| link.can_dangle && (column.is_text() || link.is_list() && column.element().is_text());
+    let (loose, exact): (Vec<&Link>, Vec<&Link>) = links.partition(is_loose);
+    let finds_target = sql::any_of(loose.into_iter().map(|link| finds_target(plan, table, link)));
+    let is_linked = sql::any_of(exact.into_iter().map(Link::filter));
     if is_linked.is_always() {
         return None;
     }
@@ -60,7 +67,22 @@ fn searched<'a>(plan: &Plan, index: &Index, table: &Table, column: &'a Column) -
         };
         if is_linked.is_never() { value } else { format!("CASE WHEN {} THEN {value} END", sql::not(&is_linked)) }
     });
-    is_wanted.then_some(Searched { column, cell, meaning: named.filter(|meaning| index.has_plain(meaning)) })
+    let meaning = named.filter(|meaning| index.has_plain(meaning));
+    is_wanted.then_some(Searched { column, cell, meaning, finds_target })
+}
+
+/// For a list, each of its elements must.
+fn finds_target(plan: &Plan, table: &Table, link: &Link) -> Condition {
+    if !link.is_list() {
+        return plan.has_parent(link, link.filter(), Condition::Always).into();
+    }
+    let parent = &plan.tables[link.parent];
+    let parents = format!("(SELECT {} FROM {})", copy_of(parent, &link.targets), parent.scan());
+    let (list, is_found) = (table.column(&link.columns[0].name), link.is_among("ob_v", &parents, Condition::Always));
+    sql::all![
+        link.filter(),
+        format!("NOT EXISTS (SELECT FROM unnest({list}) ob_v WHERE ob_v IS NOT NULL AND NOT ({is_found}))")
+    ]
 }
 
 /// For a polymorphic id, SQL for the name of the model or the table that it points into.

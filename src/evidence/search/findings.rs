@@ -18,6 +18,7 @@ use crate::policy::DEFAULT_STORE;
 use crate::words::count;
 
 const SHOWN_ORIGINS: usize = 3;
+const OWED: &str = "these rows are the system tenant's own, and it owes the erasure. Delete or blank the values";
 const UNLINKED: &str = ". If the column only looks like a link, list it under `unlinked`";
 
 #[derive(Debug, Default, Serialize)]
@@ -84,9 +85,12 @@ impl Search<'_> {
                     let what = origins.into_iter().map(describe).unique().take(SHOWN_ORIGINS).join(", ");
                     let (reason, remedy) = match whose {
                         Whose::Nobody if is_disproved => (format!("{what}, which a row that stays has too"), None),
-                        Whose::Nobody if is_allowed => (format!("a trace that the policy allows: {what}"), None),
-                        Whose::Nobody => (format!("a trace: {what}"), or_allow(remedy(table, name, column))),
                         _ if is_disproved => continue,
+                        Whose::Nobody | Whose::Platform if is_allowed => {
+                            (format!("a trace that the policy allows: {what}"), None)
+                        }
+                        Whose::Nobody => (format!("a trace: {what}"), or_allow(remedy(table, name, column))),
+                        Whose::Platform => (format!("a trace: {what}"), or_allow(OWED.to_owned())),
                         whose => (format!("{}: {what}", whereabouts(*whose, table.is_some())), None),
                     };
                     all[tenant].0.push(Finding { place: place.clone(), count: Some(rows), reason, remedy });

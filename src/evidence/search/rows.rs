@@ -1,12 +1,14 @@
 //! Searches one slice of a table, and asks whose the rows with marks are.
 
+use std::collections::HashMap;
+
 use anyhow::Result;
 use itertools::Itertools;
 
 use super::index::{MarkId, Scratch};
 use super::whose::{self, Sighting, Whose};
 use super::{Search, columns};
-use crate::plan::Table;
+use crate::plan::{Table, is_person};
 use crate::scan::{self, Line, Position, RowId};
 use crate::sql::Condition;
 
@@ -48,9 +50,19 @@ impl Search<'_> {
             // A long value's pieces come last, and overlap.
             hits.sort_unstable();
             hits.dedup();
-            let whose =
-                if hits.is_empty() { String::new() } else { whose::expression(self.plan, table, skipped.clone()) };
-            let owners = scan::select_about::<Whose>(conn, table, &self.scope, &whose, hits.iter().map(|hit| hit.row))?;
+            if hits.is_empty() {
+                return Ok((slice, hits, HashMap::new()));
+            }
+            let has_hits = |at: usize| hits.iter().any(|hit| usize::from(hit.cell) == at);
+            let linked =
+                columns.iter().enumerate().filter(|(at, column)| !column.finds_target.is_never() && has_hits(*at));
+            let about = format!(
+                "json_build_array({}, array_remove(ARRAY[{}]::int[], NULL))",
+                whose::expression(self.plan, table, skipped.clone()),
+                linked.map(|(at, column)| format!("CASE WHEN {} THEN {at} END", column.finds_target)).format(", "),
+            );
+            let rows = hits.iter().map(|hit| hit.row);
+            let owners = scan::select_about::<(Whose, Vec<u16>)>(conn, table, &self.scope, &about, rows)?;
             Ok((slice, hits, owners))
         })?;
 
@@ -60,13 +72,15 @@ impl Search<'_> {
             place.columns.clear();
         }
         for hits in hits.chunk_by(|a, b| (a.row, a.cell) == (b.row, b.cell)) {
-            let Some(&whose) = owners.get(&hits[0].row) else { continue };
+            let owner = owners.get(&hits[0].row).filter(|(_, linked)| !linked.contains(&hits[0].cell));
+            let Some(&(whose, _)) = owner else { continue };
             let (column, mut counted) = (columns[usize::from(hits[0].cell)].column, Vec::new());
             for hit in hits {
-                let sighting =
-                    Sighting { origin: index.origin(hit.mark), table, column, whose, is_whole: hit.is_whole };
+                let origin = index.origin(hit.mark);
+                let is_of_a_person = is_person(&self.tenants[origin.tenant]);
+                let sighting = Sighting { origin, table, column, whose, is_whole: hit.is_whole, is_of_a_person };
                 tally.disproved.extend(sighting.disproves_mark(self.plan).then_some(hit.mark));
-                counted.extend(sighting.counts_as().map(|whose| (whose, hit.mark)));
+                counted.extend(sighting.counts_as(self.plan).map(|whose| (whose, hit.mark)));
             }
             // One row counts under one owner.
             if let Some((whose, _)) = counted.first() {

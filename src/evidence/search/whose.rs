@@ -18,6 +18,8 @@ pub enum Whose {
     /// An account's that is in use, and that leads to no tenant.
     Account,
     System,
+    /// The system tenant's own, as opposed to a customer's, and with the address of a person whom it has erased.
+    Platform,
     /// A departed tenant's, which deciding accounts for.
     Left,
     /// A shared row that names a departed tenant in its tenant column, for a reason that the policy gives.
@@ -46,12 +48,12 @@ pub fn expression(plan: &Plan, table: &Table, skipped: Condition) -> String {
         (skipped, "skipped"),
         (table.under(|rule| rule.role() == Role::View), "view"),
         (sql::any![is_tombstone], "left"),
-        (theirs(Tenants::Live), "live"),
+        (theirs(Tenants::Existing), "live"),
         (sql::any![theirs(Tenants::System), table.under(|rule| rule.is_customer)], "system"),
         (sql::any![theirs(Tenants::Gone), has_entry], "left"),
         (is_an_accounts(plan, table, &[]), "account"),
         (naming(Tenants::Gone), "books"),
-        (naming(Tenants::Live), "live"),
+        (naming(Tenants::Existing), "live"),
     ];
     let cases = cases.into_iter().filter(|(condition, _)| !condition.is_never());
     let cases: String = cases.map(|(condition, whose)| format!("WHEN {condition} THEN '{whose}' ")).collect();
@@ -87,6 +89,8 @@ pub struct Sighting<'a> {
     pub whose: Whose,
     /// The mark is all of the cell.
     pub is_whole: bool,
+    /// The mark is an erased person's, and not a tenant's.
+    pub is_of_a_person: bool,
 }
 
 impl Sighting<'_> {
@@ -116,8 +120,20 @@ impl Sighting<'_> {
         }
     }
 
+    /// An erasure is the system tenant's own duty, so that cannot keep the person's address as a neighbour can.
+    fn is_owed(&self, plan: &Plan) -> bool {
+        let is_customers = |id: TableId| plan.tables[id].rules.iter().any(|rule| rule.is_customer);
+        let is_owned =
+            |rule: &Rule| rule.role() == Role::Owned && plan.links_of(&rule.tenant).all(|link| link.names_tenant);
+        let is_own = |rule| plan.is_or_follows(self.table, rule, is_owned);
+        self.is_of_a_person
+            && self.origin.kind == Kind::Address
+            && self.origin.table.is_some_and(is_customers)
+            && self.table.rules.iter().any(is_own)
+    }
+
     /// Under whom it is counted. `None` if `verify` has a line for it already, or it says nothing.
-    pub fn counts_as(&self) -> Option<Whose> {
+    pub fn counts_as(&self, plan: &Plan) -> Option<Whose> {
         let is_personal = matches!(self.origin.kind, Kind::Address | Kind::Value);
         // In a row that has an owner, a small number under a like name is more often chance than a mention.
         let is_small_key =
@@ -127,6 +143,7 @@ impl Sighting<'_> {
             Whose::Books => is_personal.then_some(Whose::Nobody),
             _ if self.origin.kind == Kind::Key && self.is_at_origin() => None,
             Whose::Nobody => Some(Whose::Nobody),
+            Whose::System if self.is_owed(plan) => Some(Whose::Platform),
             _ if is_small_key => None,
             whose => Some(whose),
         }

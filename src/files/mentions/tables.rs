@@ -13,6 +13,7 @@ use crate::plan::{FileSource, Plan, Table, Tenants};
 use crate::policy::Role;
 use crate::scan::{self, Cell, Extent, Line, Position, RowId};
 use crate::sql::{self, Condition};
+use crate::stores::Store;
 use crate::tenants::departed::Scope;
 
 /// Each table's share of one slice is its sample, but no less than this.
@@ -53,7 +54,8 @@ pub fn is_searched(plan: &Plan, table: &Table) -> bool {
 }
 
 impl<'a> Reading<'a> {
-    fn new(plan: &'a Plan, table: &'a Table, sources: &[FileSource], store: &str) -> Reading<'a> {
+    fn new(plan: &'a Plan, table: &'a Table, sources: &[FileSource], store: &Store) -> Reading<'a> {
+        let (folds_backslashes, store) = (store.folds_backslashes(), &*store.name);
         let sources = || sources.iter().filter(|source| source.table.id == table.id);
         let in_store = || sources().filter(|source| source.store == store);
         let keys_where = |source: &FileSource, key: &str, condition: Condition| {
@@ -71,7 +73,13 @@ impl<'a> Reading<'a> {
         let bad_keys = in_store().map(|source| {
             let key = claims::key_of(source);
             let is_bad = format!("'/' || {key} COLLATE \"C\" || '/' LIKE ANY (ARRAY['%//%', '%/./%', '%/../%'])");
-            let keys = keys_where(source, &key, sql::all![is_bad, claims::protecting_rows(plan, source)]);
+            let folded = folds_backslashes.then(|| format!("translate({key} COLLATE \"C\", chr(92), '/')"));
+            let is_bad = sql::any![is_bad, folded.as_ref().map(|folded| format!("{folded} <> {key}"))];
+            let keys = keys_where(
+                source,
+                folded.as_ref().unwrap_or(&key),
+                sql::all![is_bad, claims::protecting_rows(plan, source)],
+            );
             let place = match source.column {
                 Some(column) => format!("{}.{column}", table.name()),
                 None => format!("the `files` of {}", table.name()),
@@ -101,7 +109,7 @@ impl Search<'_> {
     /// Returns whether an undeclared column was seen to hold paths.
     pub(super) fn tables(&mut self) -> Result<bool> {
         let (plan, mut has_paths) = (self.session.plan()?, false);
-        let (sources, store) = (plan.file_sources(), &*self.address.target);
+        let (sources, store) = (plan.file_sources(), self.session.app.stores.get(&self.address.target)?);
         let names_files = |table: &Table| sources.iter().any(|source| source.table.id == table.id);
         let tables = plan.tables.iter().filter(|table| is_searched(plan, table) || names_files(table)).collect_vec();
         let share = FEWEST_PAGES.max(scan::PAGES_PER_SLICE / tables.len().max(1) as i64);

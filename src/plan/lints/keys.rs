@@ -1,13 +1,14 @@
-//! A reference must name all of a key. By a part, it finds other tenants' rows too.
+//! What is wrong with keys.
 
 use itertools::Itertools;
 
 use crate::catalog::Column;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::plan::Plan;
+use crate::plan::{Plan, Table};
 use crate::policy::Reference;
 use crate::policy::writing::quoted;
 
+/// A reference must name all of a key. By a part, it finds other tenants' rows too.
 pub fn partial(plan: &Plan) -> Vec<Diagnostic> {
     plan.policy.references.iter().filter_map(|reference| error(plan, reference)).collect()
 }
@@ -48,4 +49,16 @@ fn error(plan: &Plan, reference: &Reference) -> Option<Diagnostic> {
         from.table
     );
     Some(Diagnostic::error(Code::PartOfKey, message, help).at(reference.to.span()))
+}
+
+/// A stored key would name no row, or another, and what blocks need would be taken for unneeded.
+pub fn changed(plan: &Plan) -> Vec<Diagnostic> {
+    let error = |(table, _): (&Table, _)| {
+        let message =
+            format!("the key of `{}` has changed since departed tenants' rows in it were filed", table.name());
+        let help =
+            "run `offboard approve` before the old key's columns are dropped, and they are filed under the new one";
+        Diagnostic::error(Code::ChangedKey, message, help).at(table.span())
+    };
+    plan.changed_keys().map(error).collect()
 }

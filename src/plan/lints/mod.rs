@@ -22,6 +22,7 @@ pub fn errors(plan: &Plan) -> Vec<Diagnostic> {
         reach,
         tenants::no_key(plan),
         keys::partial(plan),
+        keys::changed(plan),
         tenants::former_names(plan),
         moves::no_system_tenant(plan),
         moves::stuck(plan),

@@ -137,9 +137,10 @@ pub fn no_key(plan: &Plan) -> Vec<Diagnostic> {
 
 /// Blocks are filed by name, so a name cannot stand for two tables.
 pub fn former_names(plan: &Plan) -> Vec<Diagnostic> {
-    let taken =
-        plan.rules().flat_map(|(_, rule)| &rule.spec.was).filter(|was| plan.catalog.relation(was.get_ref()).is_some());
-    taken
+    let former =
+        plan.rules().flat_map(|(table, rule)| rule.spec.was.iter().filter(|was| was.get_ref() != table.name()));
+    former
+        .filter(|was| plan.catalog.relation(was.get_ref()).is_some())
         .map(|was| {
             let message = format!("a table named `{was}` exists, so its blocks would be taken for this table's");
             Diagnostic::error(Code::RenamedTable, message, "delete `was`, or rename the newer table").at(was.span())

@@ -6,7 +6,7 @@ use diesel::PgConnection;
 use serde::{Deserialize, Serialize};
 
 use crate::db::query;
-use crate::vault::purge::IS_LAPSED;
+use crate::vault::purge::is_lapsed;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Blocks {
@@ -42,7 +42,7 @@ impl Blocks {
 }
 
 pub(super) fn read(conn: &mut PgConnection) -> Result<Blocks> {
-    Ok(query(include_str!("blocks.sql").replace("{lapsed}", IS_LAPSED)).rows(conn)?.remove(0))
+    Ok(query(include_str!("blocks.sql").replace("{lapsed}", &is_lapsed(&[]))).rows(conn)?.remove(0))
 }
 
 /// The months in which blocks expire, in order.

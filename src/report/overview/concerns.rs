@@ -16,7 +16,7 @@ use crate::evidence::search::record;
 use crate::outbox;
 use crate::requests::Request;
 use crate::tenants::changed;
-use crate::words::count;
+use crate::words::{count, shell_word};
 
 const CASES_SHOWN: i64 = 3;
 
@@ -48,7 +48,7 @@ impl Concern {
             }
             Concern::Doubted => is_doubted,
             Concern::Stalled => format!("stalled_at IS NOT NULL AND NOT {is_doubted}"),
-            Concern::Failed => format!("state = 'failed' AND {IS_RECENT_FAILURE}"),
+            Concern::Failed => format!("state IN ('failed', 'cancelled') AND {IS_RECENT_FAILURE}"),
             Concern::Rejected => format!("state = 'rejected' AND {IS_RECENT_FAILURE}"),
             Concern::Stuck => format!("id IN ({})", outbox::stuck_requests()),
             Concern::Traces => format!("id IN ({})", record::FAILED),
@@ -79,18 +79,23 @@ impl Concern {
             Concern::Braked => "see `offboard approve`".to_owned(),
             Concern::Held => {
                 // A person is held through the system tenant.
-                let tenant = word(if person.is_some() { "TENANT" } else { key });
+                let tenant = shell_word(if person.is_some() { "TENANT" } else { key });
                 format!("once the hold may end, run `offboard hold lift --tenant {tenant} --reason TEXT`")
             }
             Concern::Doubted => {
-                format!("mend the policy or the rows, or review with `offboard approve {}`", word(&changed::item(key)))
+                format!("mend the policy or the rows, or review with `offboard approve {}`", changed::typed_item(key))
             }
             Concern::Stalled => format!("mend the cause; `offboard retry {id}` then tries at once"),
+            Concern::Failed | Concern::Rejected if request.is_some_and(|request| request.split_at.is_some()) => {
+                format!("it is half split; `offboard undo {id}` takes that back, and a new request finishes it")
+            }
             Concern::Failed => format!("mend the cause, and then run `offboard retry {id}`"),
-            Concern::Rejected => "nothing was changed; correct what is wrong, and ask again".to_owned(),
+            Concern::Rejected => "correct what is wrong, and ask again".to_owned(),
             Concern::Stuck => "see `offboard outbox list`".to_owned(),
             Concern::Traces => {
-                let of = person.map_or(word(key), |it| format!("--person {} {}", word(&it.table), word(&it.key)));
+                let of = person.map_or(shell_word(key), |it| {
+                    format!("--person {} {}", shell_word(&it.table), shell_word(&it.key))
+                });
                 format!("`offboard verify {of}` gives the remedy")
             }
         }
@@ -150,9 +155,4 @@ pub fn of_request(conn: &mut PgConnection, id: i64) -> Result<Vec<Concern>> {
         found.extend((concerned.count().get_result::<i64>(conn)? > 0).then_some(concern));
     }
     Ok(found)
-}
-
-/// As a shell would need it, since a command may be pasted.
-fn word(text: &str) -> String {
-    shlex::try_quote(text).unwrap_or_default().into_owned()
 }

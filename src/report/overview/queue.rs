@@ -56,7 +56,7 @@ pub(super) fn read(conn: &mut PgConnection, worker: &Worker) -> Result<Queue> {
             .limit(FAILURES_SHOWN)
             .select(Request::as_select())
             .load(conn)?,
-        recently_failed: recent[&State::Failed],
+        recently_failed: recent[&State::Failed] + recent[&State::Cancelled],
         recently_rejected: recent[&State::Rejected],
         braked: count_by_state(conn, IS_BRAKED)?[&State::Pending],
         oldest_due_seconds: admission::longest_wait(conn, worker)?,

@@ -1,5 +1,6 @@
 -- Of a request: it failed or was rejected within a week, and no other has taken its place.
-state IN ('failed', 'rejected') AND finished_at > now() - interval '7 days'
+-- One that is cancelled with rows split had failed half way, and been retried.
+(state IN ('failed', 'rejected') OR state = 'cancelled' AND split_at IS NOT NULL) AND finished_at > now() - interval '7 days'
 -- What a duplicate asks for is done, or under way.
 AND NOT (state = 'rejected' AND coalesce(error, '') ~ '^the (tenant|person) (has|is) already ')
 AND NOT EXISTS (

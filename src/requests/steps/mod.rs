@@ -117,13 +117,14 @@ async fn advance(app: &App, plan: &Arc<Plan>, id: i64, stalls: &Stalls) -> Resul
 /// may have taken it meanwhile.
 async fn step(app: &App, plan: &Arc<Plan>, request: Request, moved: &mut bool) -> Result<bool> {
     let plan = &request.plan(plan)?;
-    let (id, for_step, settings) = (request.id, plan.clone(), app.settings.clone());
+    let (id, for_step, settings, seal) = (request.id, plan.clone(), app.settings.clone(), app.seal()?);
     match request.state {
         _ if request.is_withdrawn() => Ok(false),
         State::Pending if request.suspended_at.is_none() => {
             app.exclusively(move |conn| suspension::suspend(conn, &for_step, &settings.worker, id)).await
         }
-        State::Pending => match app.exclusively(move |conn| start::start(conn, &for_step, &settings, id)).await? {
+        State::Pending => match app.exclusively(move |conn| start::start(conn, &seal, &for_step, &settings, id)).await?
+        {
             false if request.logged_out_at.or(request.cut_at).is_none() => {
                 suspension::log_out(app, plan, &request).await.map(|()| true)
             }
@@ -131,7 +132,6 @@ async fn step(app: &App, plan: &Arc<Plan>, request: Request, moved: &mut bool) -
         },
         State::Running if request.cut_at.is_none() => start::cut(app, plan, &request).await.map(|()| true),
         State::Running | State::Finishing if request.left_at.is_none() => {
-            let seal = app.seal()?;
             let turn =
                 turn::take(app, plan, Arc::new(Splitting { id, settings: settings.clone(), seal: seal.clone() })).await;
             *moved |= !turn.changes.is_empty() || matches!(turn.end, Ok(End::Yielded));
@@ -159,7 +159,7 @@ async fn step(app: &App, plan: &Arc<Plan>, request: Request, moved: &mut bool) -
 /// A passing error leaves the request where it is. Any other fails it, unless a chunk of it has committed.
 async fn recover(app: &App, plan: &Arc<Plan>, id: i64, error: anyhow::Error) -> Result<bool> {
     let (plan, why, is_transient) = (plan.clone(), db::describe(&error), db::is_transient(&error));
-    let is_stopping = app.stop.is_cancelled();
+    let (is_stopping, seal) = (app.stop.is_cancelled(), app.seal()?);
     let settle = move |conn: &mut diesel::PgConnection| {
         match plan.catalog.require_current(conn) {
             Err(error) if error.is::<SchemaChanged>() => return Ok(Some(false)),
@@ -176,6 +176,7 @@ async fn recover(app: &App, plan: &Arc<Plan>, id: i64, error: anyhow::Error) -> 
             return Ok(None);
         }
         suspension::lift(conn, &plan, &request)?;
+        suspension::try_to_retract(conn, &seal, &plan, &request)?;
         requests::end(conn, id, request.state, State::Failed, Some(&why), audit::OFFBOARD).map(Some)
     };
     let has_failed = app.exclusively(settle).await?;

@@ -15,7 +15,7 @@ use crate::db::schema::departed_tenants;
 use crate::journal::{Journal, strays};
 use crate::plan::Plan;
 use crate::requests::verification::{self, Rejection};
-use crate::requests::{self, Request, State, admission};
+use crate::requests::{self, Request, State, admission, flag};
 use crate::seal::Seal;
 use crate::settings::Settings;
 use crate::split::job::{self, Job};
@@ -72,9 +72,7 @@ impl Client for Splitting {
             tenants::lock(conn, plan, tenant)?;
             require_leaving(conn, plan, &request)?;
             // From now on, a tenant that is enabled is one that somebody wants back.
-            if matches!(tenants::find(conn, plan, tenant)?, tenants::Found::Live(found) if !found.is_disabled) {
-                tenants::set_disabled(conn, plan, tenant, true)?;
-            }
+            flag::renew(conn, plan, &request)?;
             files::containers::remember(conn, plan, tenant)?;
             outbox::queue_after_hooks(conn, &self.seal, plan, self.id, tenant)?;
             let (subject, detail) = (&owner(self.id), Some(serde_json::json!({ "tenant_id": tenant })));

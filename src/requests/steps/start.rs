@@ -8,20 +8,21 @@ use diesel::prelude::*;
 
 use crate::app::App;
 use crate::db::schema::decommission_requests::{self as table, dsl};
+use crate::files;
 use crate::plan::Plan;
-use crate::requests::{self, Request, State, admission, sessions};
+use crate::requests::{self, Request, State, admission, flag, sessions, suspension};
+use crate::seal::Seal;
 use crate::settings::Settings;
-use crate::{files, tenants};
 
-pub fn start(conn: &mut PgConnection, plan: &Plan, settings: &Settings, id: i64) -> Result<bool> {
+pub fn start(conn: &mut PgConnection, seal: &Seal, plan: &Plan, settings: &Settings, id: i64) -> Result<bool> {
     if !admission::startable(conn, &settings.worker)?.contains(&id) {
         return Ok(false);
     }
     let request = requests::get(conn, id)?;
-    let Some(tenant) = admission::verify_or_reject(conn, plan, &request)? else { return Ok(true) };
-    if !tenant.is_disabled {
-        tenants::set_disabled(conn, plan, &tenant.key, true)?;
-    }
+    let Some(tenant) = admission::verify_or_reject(conn, plan, &request)? else {
+        return suspension::try_to_retract(conn, seal, plan, &request).map(|()| true);
+    };
+    flag::renew(conn, plan, &request)?;
     let running = (
         dsl::state.eq(State::Running.to_string()),
         dsl::error.eq(None::<String>),

@@ -56,7 +56,8 @@ impl<'a> Returning<'a> {
 
     /// What is added to the RETURNING of an UPDATE, in the WITH query `name`, of the rows that `alias` has the keys of.
     pub fn update(&mut self, name: &str, pack: &Placed, alias: &str, written: impl Iterator<Item = String>) -> String {
-        let (table, change) = (pack.table, Change::new(self.chunk.reach.plan, pack.table, written, true));
+        let (table, is_wipe) = (pack.table, pack.fate() == Fate::Anonymise && pack.rule.role().becomes_tombstone());
+        let change = Change { is_wipe, ..Change::new(self.chunk.reach.plan, table, written, true) };
         // A subquery sees the row as it was when the statement began.
         let values = change.values(table);
         let line =

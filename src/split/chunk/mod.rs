@@ -4,6 +4,7 @@
 
 pub mod locking;
 pub mod objections;
+mod ownership;
 mod parting;
 mod stamp;
 

@@ -2,12 +2,11 @@
 
 use itertools::Itertools;
 
-use super::{Chunk, parting};
+use super::{Chunk, ownership, parting};
 use crate::plan::needs::has_needs;
-use crate::plan::tenancy::Way;
 use crate::plan::tombstones::is_tombstone;
 use crate::plan::work::{copied, copy_name};
-use crate::plan::{Link, Plan, Rule, Table, Tenants};
+use crate::plan::{Link, Plan, Table};
 use crate::policy::Role;
 use crate::split::Fate;
 use crate::split::manifest::pack::Placed;
@@ -22,7 +21,7 @@ pub fn all(chunk: &Chunk, relies_on_keys: bool) -> Vec<Statement> {
     let relies_on_keys = relies_on_keys && chunk.packs.iter().all(|pack| pack.table.relation.triggers.is_empty());
     let mut statements = Vec::new();
     for pack in &chunk.packs {
-        statements.extend(no_longer_theirs(plan, pack));
+        statements.extend(ownership::no_longer_theirs(plan, pack));
         statements.extend(needed(plan, pack));
         statements.extend(parting::all(chunk, pack));
         let is_checked = |link: &Link| relies_on_keys && link.refuses() && Fate::GOING.contains(&pack.fate());
@@ -31,61 +30,6 @@ pub fn all(chunk: &Chunk, relies_on_keys: bool) -> Vec<Statement> {
     }
     statements.extend(chunk.blocks.map(changed_blocks));
     statements
-}
-
-/// Rows that a live tenant has now, by way of another row; and objects that someone has claimed.
-fn no_longer_theirs(plan: &Plan, pack: &Placed) -> Option<Statement> {
-    let Placed { table, rule, .. } = *pack;
-    let is_indirect = plan.links_of(&rule.tenant).any(|link| !link.names_tenant);
-    let mut reasons = Vec::new();
-    match rule.role() {
-        Role::Staff if is_indirect || !rule.through.is_empty() => {
-            reasons.push(sql::not(plan.works_nowhere_else(table, rule)))
-        }
-        _ if is_indirect => {
-            let is_stranded = plan
-                .successor
-                .as_ref()
-                .and(plan.way_to_stranded(table, rule))
-                .map(|_| plan.has_own(table, rule, Tenants::Destination));
-            reasons.push(sql::not(sql::any![plan.is_no_neighbours(table, rule), is_stranded]))
-        }
-        _ => {}
-    }
-    match (rule.role(), pack.fate()) {
-        (Role::Staff | Role::Tenant, Fate::Delete) => reasons.push(format!("NOT {}", is_tombstone(table)).into()),
-        (Role::Object, Fate::Block | Fate::Held) => {
-            reasons.extend(rule.spec.claimed.iter().map(|claimed| sql::expression(claimed.get_ref()).into()));
-            let is_back = |link: &Link| {
-                plan.has_parent(link, link.is_set(table), sql::not(has_left(plan, &plan.tables[link.parent]))).into()
-            };
-            reasons.extend(plan.links_of(&rule.owners).map(is_back));
-        }
-        (Role::Follows, Fate::Block | Fate::Delete) if pack.pack.is_apart => {
-            for (link, decides) in plan.deciding(table, &rule.parents) {
-                let parent = &plan.tables[link.parent];
-                let is_live = |rule: &Rule| match rule.role() {
-                    Role::Staff => sql::not(plan.works_nowhere_else(parent, rule)),
-                    // Its own parent may be someone whose sessions are cut although they stay.
-                    _ if plan.is_or_follows(parent, rule, |rule| rule.role() == Role::Session) => Condition::Never,
-                    _ => sql::any_of(plan.ways(parent, &rule.lineage(), Tenants::Live, &[]).iter().map(Way::test)),
-                };
-                let is_live = sql::any_of(parent.rules.iter().map(|rule| sql::all![&rule.condition, is_live(rule)]));
-                reasons.push(plan.has_parent(link, &decides, &is_live).into());
-            }
-        }
-        _ => {}
-    }
-    (!reasons.is_empty()).then(|| select(plan, pack, &sql::any_of(reasons)))
-}
-
-/// True for someone who is, or is about to be, a tombstone.
-fn has_left(plan: &Plan, people: &Table) -> Condition {
-    let leaving =
-        people.rules.iter().filter(|rule| rule.role().becomes_tombstone()).map(|rule| {
-            sql::all![sql::any![&rule.condition, is_tombstone(people)], plan.works_nowhere_else(people, rule)]
-        });
-    sql::any_of(leaving)
 }
 
 /// Another tenant's rows that refer to these may have been blocked meanwhile.
@@ -103,14 +47,6 @@ fn needed(plan: &Plan, pack: &Placed) -> Option<Statement> {
         );
         binder.statement(format!("check what blocked rows need of {}", pack.table.name()), sql)
     })
-}
-
-fn select(plan: &Plan, pack: &Placed, condition: &Condition) -> Statement {
-    // A tree is walked from its roots, which must be done once and not for each row.
-    let binder = Binder::showing_size(plan.leads_through_a_tree(pack.rule));
-    // As a test on each row, it cannot lead the planner to read the neighbours'.
-    let sql = format!("SELECT DISTINCT {UNIT} FROM {} WHERE ({condition}) IS TRUE", pack.joined(&binder, &[UNIT]));
-    binder.statement(format!("check whose are the rows of {}", pack.table.name()), sql)
 }
 
 /// Rows that a row outside the chunk refers to, which the chunk would take with it, orphan or drag along.

@@ -24,9 +24,7 @@ fn along(chunk: &Chunk, pack: &Placed, link: &Link) -> Statement {
     let (Placed { table, rule, .. }, plan, binder) = (*pack, chunk.reach.plan, Binder::showing_size(true));
     let values = values::of(plan, table, rule, Fate::Move);
     let names = (0..values.len()).map(values::name).collect_vec();
-    let given = |column: &Column| {
-        values.iter().position(|value| value.target == Some(column)).map(|at| format!("ob_w.{}", names[at]))
-    };
+    let given = |column: &Column| values::place(&values, column).map(|at| format!("ob_w.{}", names[at]));
     let parents = chunk.of(chunk.reach.ends(link).1, &[Fate::Move]);
     let condition = sql::all![
         plan.changes_link(&Mover { rule, old: &table.columns(), given: &given }, link),

@@ -143,7 +143,7 @@ fn by_its_rule(rule: &Rule, fate: Fate) -> String {
         (Role::Object, Fate::Move) => "it is an object that someone claims",
         (Role::Object, _) => "it is an object that nobody claims",
         (Role::Record, Fate::Block) => "it is a record whose object is gone",
-        (Role::Staff, Fate::Kept) => "it also works for another tenant",
+        (Role::Staff, Fate::Kept) => "it has a tie outside the tenant",
         (Role::Part, _) => "it is a part whose last owner goes",
         (Role::Follows, Fate::Delete) => "it is the tenant's, and has no parent",
         (role, _) => &format!("it is the tenant's, under the role `{role}`"),

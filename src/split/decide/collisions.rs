@@ -45,7 +45,7 @@ pub fn of<'a>(reach: &'a Reach, table: &'a Table) -> impl Iterator<Item = (&'a I
 fn as_moved(plan: &Plan, table: &Table, rule: &Rule) -> String {
     let values = values::of(plan, table, rule, Fate::Move);
     let value = |column: &Column| {
-        let (old, given) = (table.column(&column.name), values.iter().position(|value| value.target == Some(column)));
+        let (old, given) = (table.column(&column.name), values::place(&values, column));
         let tenant = plan.links_of(&rule.tenant).find(|link| link.names_tenant && link.holders[0] == column.name);
         let new = match (given, tenant.map(|link| &link.columns[0])) {
             (Some(at), _) => format!("ob_w.ob_values[{}]::{}", at + 1, column.base_type),

@@ -107,9 +107,7 @@ fn is_not_departed_staff(reach: &Reach, link: &Link) -> Condition {
     }
     let join = link.joins(object.columns(), copied("ob_o"));
     let is_none_of = |staff: String| format!("NOT EXISTS (SELECT FROM ({staff}) ob_o WHERE {join})");
-    // Only the cleanup notes the revivals among other tenants' tombstones.
-    let is_tombstone =
-        owners.tombstone(&owners.key_as_stored(), &sql::not(reach.plan.is_revived(owners, "ob_t.marks")).to_string());
+    let is_tombstone = reach.plan.is_unrevived(owners);
     let earlier =
         is_none_of(format!("SELECT {} FROM {} WHERE {is_tombstone}", copy_of(owners, &link.targets), owners.scan()));
     // Where the reference spells the owner's key, one look-up settles nearly every object.

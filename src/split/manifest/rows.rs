@@ -96,7 +96,7 @@ impl Rows {
         )
     }
 
-    /// No rows, for showing the statements that would take them.
+    /// No rows, for showing the statements that would take them. Each array differs, so each gets its own parameter.
     pub fn blank(fields: &[Field]) -> Rows {
         Rows::new(0, fields, fields.iter().map(|field| Some([field.name.clone()].into_iter().collect())))
     }

@@ -15,7 +15,8 @@ use crate::evidence::marks::stored;
 use crate::plan::Plan;
 use crate::seal::Seal;
 use crate::split::decide::{Decision, counts, marks};
-use crate::split::{Goal, Order, chunk, entries, job, schedule};
+use crate::split::{Goal, Order, chunk, entries, schedule};
+use crate::tenants::rekey;
 
 /// Packs on their way from the one connection to the other.
 const IN_FLIGHT: usize = 2;
@@ -47,7 +48,7 @@ pub async fn write(app: &App, plan: &Arc<Plan>, owner: String, order: Order) -> 
     let (plan, stored, rows) = (plan.clone(), serde_json::to_value(&header)?, header.decided.rows());
     let complete = query("UPDATE offboard.manifests SET header = $2, rows_left = $3, touched_at = now() WHERE id = $1");
     let complete = complete.int(id).json(stored).int(rows as i64);
-    app.db.transaction(move |conn| job::note_table_names(conn, &plan).and_then(|()| complete.execute(conn))).await?;
+    app.db.transaction(move |conn| rekey::note_tables(conn, &plan).and_then(|()| complete.execute(conn))).await?;
     Ok(Some(Manifest { id, header, has_begun: false, has_spared: false }))
 }
 

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use crate::plan::{Link, Rule};
 use crate::split::Fate;
-use crate::split::decide::work::{SERIAL_BITS, has_fate, points_at, unit};
+use crate::split::decide::work::{SERIAL_BITS, has_fate, has_rule, points_at, unit};
 use crate::split::decide::{Decision, Reach};
 use crate::sql::{self, Condition};
 
@@ -47,9 +47,16 @@ fn along<'a>(reach: &Reach<'a>, link: &'a Link) -> Vec<Precedence<'a>> {
         || any_rule(&|rule| rule.tenant.contains(&link.id) || plan.is_broken_by_move(rule, link));
     let is_its_part = parent.rules.iter().any(|part| part.of.contains(&link.id));
     let has_delete_triggers = !child.relation.delete_triggers.is_empty();
+    let has_tenant_by_it = has_rule("ob_x", child, |rule| !link.names_tenant && rule.tenant.contains(&link.id));
     let candidates = [
         Some(before(&Fate::GOING)),
         plan.is_tied(link).then(|| before(&[Fate::Move])),
+        // After the move it would seem the destination's.
+        (!has_tenant_by_it.is_never()).then(|| Precedence {
+            child: Fate::LOSING_FILES.to_vec(),
+            condition: sql::all![has_fate("ob_x", &Fate::LOSING_FILES), has_tenant_by_it],
+            ..before(&[Fate::Move])
+        }),
         // A trigger may change the parent, which must reach the vault as it was.
         has_delete_triggers.then(|| tie(&Fate::GOING, &[Fate::Block])),
         // Or it may delete a part, which only their own chunk can journal.

@@ -95,7 +95,7 @@ impl<'a> Bucket<'a> {
         if self.exists().await? {
             return Ok(());
         }
-        Err(Fault("the bucket or container does not exist; check its name".into()))
+        Err(Fault(format!("the bucket or container does not exist; check its name, or create `{}` again", self.name)))
     }
 
     /// Whether a key may have versions or snapshots that are offboard's to copy and delete. Azure does not say.

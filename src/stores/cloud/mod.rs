@@ -62,6 +62,10 @@ impl Cloud {
         self.root.is_empty()
     }
 
+    pub fn is_azure(&self) -> bool {
+        self.options.provider == Provider::Azure
+    }
+
     pub fn address(&self) -> String {
         let address = format!("{:?} {}/{}", self.options.provider, self.options.service(), self.root);
         address.trim_end_matches('/').to_owned()

@@ -281,5 +281,6 @@ fn link_one(from: &mut Folders, to: &mut Folders, transfer: &Transfer) -> Outcom
         return Ok(None);
     }
     let (target, target_name) = to.make(&transfer.to)?;
-    Ok(linkat(folder, name, target, target_name, AtFlags::empty()).ok().map(|()| Copied::Whole { older: 0 }))
+    let whole = Copied::Whole { bytes: original.st_size as u64, older: 0 };
+    Ok(linkat(folder, name, target, target_name, AtFlags::empty()).ok().map(|()| whole))
 }

@@ -13,7 +13,8 @@ use crate::sql;
 use crate::undo::{blocks, lines};
 
 const BLOCKS: &str = "blocks";
-const ERASED: &str = "it has rows of a person who has been erased since, so it stays in the vault";
+const ERASED: &str = "it has rows of a person who has been erased since, so it stays in the vault; \
+    if that was a mistake too, undo it first";
 
 impl Trial<'_> {
     /// Fills `ob_joined`, and finds the blocks that are not as the split left them.
@@ -50,7 +51,7 @@ impl Trial<'_> {
                  AND blocked_at >= (SELECT split_at FROM offboard.decommission_requests WHERE id = $1) \
                  AND NOT EXISTS (SELECT FROM pg_temp.ob_joined j WHERE j.id = b.id) GROUP BY b.tenants"
             );
-            let left = "it has rows of the tenant that went when another tenant left; undo that tenant's request first";
+            let left = "it has rows of the tenant that went when another tenant left or a customer let go; undo that tenant's request first, or skip this and use `offboard blocks restore`";
             for (is_erased, count) in query(others).int(undo.request).text(&*undo.tenant).column::<(bool, u64)>(conn)? {
                 self.note(BLOCKS, if is_erased { ERASED } else { left }, count);
             }

@@ -1,9 +1,10 @@
-//! Finds the old keys at which a different file lies now, which is never overwritten, and the copies that are lost.
+//! Finds the old keys at which a different file lies now, which is never overwritten, and the copies that are lost or cut short.
 
 use std::collections::BTreeMap;
 
 use anyhow::Result;
 use diesel::PgConnection;
+use itertools::{Itertools, izip};
 
 use super::Trial;
 use crate::app::App;
@@ -16,6 +17,7 @@ use crate::undo::{Undo, blocks, lines};
 
 const TAKEN: &str = "a different file is at its old key now";
 const LOST: &str = "its copy is missing from offboard-undo/";
+const CUT_SHORT: &str = "its copy in offboard-undo/ is shorter than it was";
 /// The undo that is being repeated has used the copies up, and its files may have been deleted since.
 const IS_REPLAYED: &str =
     "SELECT EXISTS (SELECT FROM offboard.replays WHERE step ->> 'do' = 'undo' AND (step ->> 'request')::bigint = $1)";
@@ -35,9 +37,14 @@ pub fn taken(app: &App, undo: &Undo) -> Result<Taken> {
         if listed.kind == Kind::Blocks {
             let ids = app.db.blocking(|conn| blocks::ids(conn, undo, &listed, "true"))?;
             taken.blocks.extend(restore::with_taken_keys(app, &ids)?);
-        } else if let Some(Wanted { store, vault, lines, transfers }) = wanted(app, undo, &listed)? {
-            for ((line, state), place) in lines.into_iter().zip(restore::places(vault, store, &transfers)) {
+        } else if let Some(Wanted { store, vault, lines, transfers, sizes }) = wanted(app, undo, &listed)? {
+            let found = vault.sizes(&transfers.iter().map(|transfer| transfer.from.clone()).collect_vec());
+            for ((line, state), place, size, found) in
+                izip!(lines, restore::places(vault, store, &transfers), sizes, found)
+            {
+                let found = found.map_err(|fault| vault.unusable(fault))?;
                 let why = match place.map_err(|fault| store.unusable(fault))? {
+                    Place::Free if found < size => CUT_SHORT,
                     Place::Taken if state == State::Deleted => TAKEN,
                     Place::Lost if state.is_made() && !is_replayed => LOST,
                     _ => continue,

@@ -11,6 +11,7 @@ use itertools::Itertools;
 use super::Trial;
 use crate::catalog::{Column, Family};
 use crate::db::{self, query};
+use crate::journal::Part;
 use crate::journal::anchors;
 use crate::plan::{Plan, Table};
 use crate::sql;
@@ -18,9 +19,11 @@ use crate::undo::lines::{self, Lines};
 use crate::undo::statements::{self, Fitted, Revert, Work};
 
 /// Beside the table's columns: the journal's lines about the row; where it lies today, if it is visible; its block; the
-/// columns that get another value; those of them that must not; and whether the row is left as it is.
+/// columns that get another value; those of them that must not; the references that it comes back without; and whether
+/// the row is left as it is.
 const OWN_COLUMNS: &str = "ADD ob_id bigint, ADD ob_lines bigint[], ADD ob_oid oid, ADD ob_tid tid, ADD ob_block bigint, \
-    ADD ob_changed text[] DEFAULT '{}', ADD ob_held text[] DEFAULT '{}', ADD ob_is_skipped boolean DEFAULT false";
+    ADD ob_changed text[] DEFAULT '{}', ADD ob_held text[] DEFAULT '{}', ADD ob_nulled text[] DEFAULT '{}', \
+    ADD ob_is_skipped boolean DEFAULT false";
 
 pub struct Image<'a> {
     pub table: &'a Table,
@@ -33,7 +36,7 @@ pub struct Image<'a> {
 }
 
 impl<'a> Trial<'a> {
-    pub(super) fn replay(&mut self, conn: &mut PgConnection, lines: &Lines) -> Result<()> {
+    pub(super) fn replay(&mut self, conn: &mut PgConnection, lines: &Lines, is_resumed: bool) -> Result<()> {
         let (plan, request) = (&*self.undo.plan, self.undo.request);
         let skip = |conn: &mut PgConnection, column: Option<&str>, condition: &str| -> Result<u64> {
             let column = column.map_or("NULL".to_owned(), sql::literal);
@@ -43,12 +46,27 @@ impl<'a> Trial<'a> {
             );
             Ok(lines.query(lines::skipping(request, &select)).column::<u64>(conn)?.iter().sum())
         };
-        let fitted = match statements::fit(conn, plan, lines)? {
+        let fitted = match statements::fit(conn, self.undo, lines)? {
             None => return Ok(()),
             Some(Err((table, why))) => return skip(conn, None, "true").map(|count| self.note(&table, &why, count)),
             Some(Ok(fitted)) => fitted,
         };
         let table = &plan.tables[fitted.table.id];
+        for (then, now) in fitted.stored.replaced() {
+            if !matches!(&lines.part, Part::Changed(change) if !change.written.contains(&then.name)) {
+                let why = match fitted.stored.column(&then.name) {
+                    Some(old) => format!(
+                        "`{}` is new, and would stay empty; skip this, and fill it from `{}`",
+                        now.name, old.name
+                    ),
+                    None => format!(
+                        "`{}` is gone; if `{}` has replaced it, add it again until the undo is done",
+                        then.name, now.name
+                    ),
+                };
+                self.note(table.name(), &why, lines.left(conn)?);
+            }
+        }
         for (column, fields, is_alone) in retyped(&fitted) {
             let length =
                 column.max_length.map_or(String::new(), |most| format!(" OR length(rtrim(ob_v, ' ')) > {most}"));
@@ -60,6 +78,12 @@ impl<'a> Trial<'a> {
             );
             let count = skip(conn, is_alone.then_some(&column.name), &misfits)?;
             self.note(table.name(), &format!("`{}` no longer takes the value that it had", column.name), count);
+        }
+        if let Work::Revert(revert) = &fitted.work
+            && revert.is_wipe()
+            && !is_resumed
+        {
+            self.note_those_in_use(conn, &fitted, revert)?;
         }
         let image = match self.images.entry(table.id) {
             Entry::Vacant(entry) => entry.insert(Image::create(conn, table)?),
@@ -204,6 +228,16 @@ impl<'a> Image<'a> {
         Ok(count)
     }
 
+    /// Has the removed rows that meet `condition` come back without `column`. Returns how many.
+    pub fn let_go(&mut self, conn: &mut PgConnection, column: &str, condition: &str) -> Result<u64> {
+        let (name, nulled) = (sql::ident(column), sql::literals([column]));
+        let update = format!(
+            "UPDATE {} SET {name} = NULL, ob_nulled = ob_nulled || {nulled} WHERE ob_tid IS NULL AND NOT ob_is_skipped AND {condition}",
+            self.scan()
+        );
+        query(update).execute(conn).inspect(|count| self.has_skips |= *count > 0)
+    }
+
     /// Whether a row that was removed stays so.
     pub fn has_lost_rows(&self, conn: &mut PgConnection) -> Result<bool> {
         query(format!("SELECT EXISTS (SELECT FROM {} WHERE ob_is_skipped AND ob_tid IS NULL)", self.name())).value(conn)
@@ -212,7 +246,7 @@ impl<'a> Image<'a> {
     pub fn note_skips(&self, conn: &mut PgConnection, request: i64) -> Result<()> {
         let select = format!(
             "SELECT ob_line, ob_column FROM {}, unnest(ob_lines) ob_line, \
-             unnest(CASE WHEN ob_is_skipped THEN '{{NULL}}' ELSE ob_held END) ob_column",
+             unnest(CASE WHEN ob_is_skipped THEN '{{NULL}}' ELSE ob_held || ob_nulled END) ob_column",
             self.name()
         );
         if self.has_skips { query(lines::skipping(request, &select)).execute(conn).map(drop) } else { Ok(()) }

@@ -8,6 +8,7 @@ mod blocks;
 mod constraints;
 mod files;
 mod image;
+mod in_use;
 mod references;
 
 use std::collections::BTreeMap;
@@ -53,7 +54,9 @@ pub fn find(conn: &mut PgConnection, undo: &Undo, taken: &Taken, is_resumed: boo
     let mut trial = Trial { undo, images: BTreeMap::new(), conflicts: BTreeMap::new() };
     conn.batch_execute("SET LOCAL default_statistics_target = 5")?;
     for listed in journal::list(conn, undo.request, &Kind::OF_ROWS)? {
-        lines::of(&listed, &listed.read(conn, &undo.seal)?)?.iter().try_for_each(|lines| trial.replay(conn, lines))?;
+        lines::of(&listed, &listed.read(conn, &undo.seal)?)?
+            .iter()
+            .try_for_each(|lines| trial.replay(conn, lines, is_resumed))?;
     }
     for image in trial.images.values() {
         conn.batch_execute(&format!("ANALYZE {}", image.name()))?;
@@ -64,8 +67,13 @@ pub fn find(conn: &mut PgConnection, undo: &Undo, taken: &Taken, is_resumed: boo
         trial.check_successor(conn)?;
     }
     trial.check_constraints(conn)?;
-    let mut doubtful = trial.images.keys().copied().chain(0..undo.plan.tables.len()).unique().collect_vec();
+    let all = trial.images.keys().copied().chain(0..undo.plan.tables.len()).unique().collect_vec();
+    let mut doubtful = all.clone();
     while !doubtful.is_empty() {
+        while trial.null_references(conn, &doubtful)? {
+            trial.check_constraints(conn)?;
+            doubtful.clone_from(&all);
+        }
         let skipped = trial.check_references(conn, &doubtful)?;
         doubtful = [skipped, trial.check_blocks(conn, is_resumed)?].concat();
     }

@@ -5,14 +5,31 @@ use diesel::PgConnection;
 use itertools::Itertools;
 
 use super::Trial;
+use super::image::Image;
 use crate::catalog::Action;
 use crate::plan::tombstones::is_tombstone;
 use crate::plan::work::{copied, copy_of};
 use crate::plan::{Link, TableId};
 use crate::policy::Role;
 use crate::sql;
+use crate::undo::statements::lets_go;
 
 impl Trial<'_> {
+    /// Nulls the references to `doubtful` tables that the database would have nulled. Returns whether there were any.
+    pub(super) fn null_references(&mut self, conn: &mut PgConnection, doubtful: &[TableId]) -> Result<bool> {
+        let (plan, mut has_nulled) = (&*self.undo.plan, false);
+        for link in plan.links.iter().filter(|link| doubtful.contains(&link.parent) && lets_go(plan, link)) {
+            let (column, test) = (&link.columns[0].name, sql::any_of(self.dangles(link)).to_string());
+            let is_asked = |image: &&mut Image| image.has_new_rows && image.touches(std::slice::from_ref(column));
+            let Some(image) = self.images.get_mut(&link.child).filter(is_asked) else { continue };
+            let count = image.let_go(conn, column, &test)?;
+            let why = format!("`{column}` would be NULL, since its row of {} is gone", plan.tables[link.parent].name());
+            self.note(plan.tables[link.child].name(), &why, count);
+            has_nulled |= count > 0;
+        }
+        Ok(has_nulled)
+    }
+
     /// Asks the links of the tables that are `doubtful`. Returns the tables in which more rows were skipped.
     pub(super) fn check_references(&mut self, conn: &mut PgConnection, doubtful: &[TableId]) -> Result<Vec<TableId>> {
         let (plan, mut skipped) = (&*self.undo.plan, Vec::new());
@@ -29,7 +46,10 @@ impl Trial<'_> {
                 let is_news = !parent.rules.iter().any(is_session);
                 let why =
                     is_news.then(|| format!("the row of {} that it refers to by {} is gone", parent.name(), link.name));
-                tests.extend(self.dangles(link).into_iter().map(|test| (child, &own, why.clone(), test)));
+                // Removed rows get their NULL in the next round.
+                let is_visible = lets_go(plan, link).then_some("ob_tid IS NOT NULL");
+                let dangling = self.dangles(link).into_iter().map(|test| sql::all![is_visible, test].to_string());
+                tests.extend(dangling.map(|test| (child, &own, why.clone(), test)));
                 let why = format!("the account in {} was anonymised when another tenant left", parent.name());
                 tests.extend(self.lost_its_account(link).map(|test| (child, &own, Some(why), test)));
             }
@@ -58,14 +78,16 @@ impl Trial<'_> {
             let (targets, joins) = (copy_of(parent, &link.targets), link.joins(child.columns(), copied("ob_p")));
             format!("EXISTS (SELECT FROM (SELECT {targets} FROM {rows}) ob_p WHERE {joins})")
         };
+        // A row that keeps its wiped value is not there for those that had the old one.
+        let is_held = format!("ob_held && {}", sql::literals(link.targets.iter().map(|column| &column.name)));
         // That one element of a list comes back says nothing of the others.
-        let stays_away = image
-            .filter(|_| !link.is_list())
-            .map(|image| format!("NOT {}", is_in(format!("{} WHERE NOT ob_is_skipped", image.scan()))));
+        let stays_away = image.filter(|_| !link.is_list()).map(|image| {
+            format!("NOT {}", is_in(format!("{} WHERE NOT ob_is_skipped AND NOT {is_held}", image.scan())))
+        });
         let is_absent = link.enforced.then(|| format!("NOT {}", is_in(parent.scan())));
         let with_skips = image.filter(|image| image.has_skips);
-        let is_skipped =
-            with_skips.map(|image| is_in(format!("{} WHERE ob_is_skipped AND ob_tid IS NULL", image.scan())));
+        let is_skipped = with_skips
+            .map(|image| is_in(format!("{} WHERE ob_is_skipped AND ob_tid IS NULL OR {is_held}", image.scan())));
         let tests = is_absent.into_iter().chain(is_skipped);
         tests.map(|test| sql::all![link.is_set(child), stays_away.clone(), test].to_string()).collect()
     }

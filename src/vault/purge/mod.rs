@@ -14,7 +14,7 @@ use crate::audit::Entry;
 use crate::db::{pause, query};
 use crate::plan::{OUTLAST_NEEDERS, Plan};
 use crate::seal::Seal;
-use crate::{audit, files};
+use crate::{audit, files, sql};
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Purged {
@@ -29,13 +29,21 @@ struct Batch {
     tenants: Value,
 }
 
-/// True for a block that may be purged now. A tenant that is half split may still add rows that its blocks need,
-/// an undo would want it back, and a replay may have yet to restore it.
-pub const IS_LAPSED: &str = "expires_at <= now() AND id NOT IN (SELECT id FROM offboard.held_blocks) AND NOT tenants && ARRAY(\
-     SELECT tenant_id FROM offboard.splitting_requests UNION SELECT tenant_id FROM offboard.undo_windows) AND (NOT EXISTS (TABLE offboard.replays) OR \
-     'block ' || object_table || ' ' || object_key NOT IN (SELECT step ->> 'block' FROM offboard.replays WHERE step ? 'block'))";
+/// True for a block that may be purged now. It waits while its tenant is `spared`, is half split and may still add
+/// rows that it needs, or can be undone, and while a replay has yet to restore it.
+pub fn is_lapsed(spared: &[String]) -> String {
+    let waits = format!(
+        "tenants && {} OR tenants && ARRAY(\
+         SELECT tenant_id FROM offboard.splitting_requests UNION SELECT tenant_id FROM offboard.undo_windows) \
+         OR EXISTS (TABLE offboard.replays) AND \
+         'block ' || object_table || ' ' || object_key IN (SELECT step ->> 'block' FROM offboard.replays WHERE step ? 'block')",
+        sql::literals(spared)
+    );
+    format!(include_str!("is_lapsed.sql"), waits = waits)
+}
 
-pub async fn lapsed(app: &App, plan: &Arc<Plan>, total: &mut Purged) -> Result<()> {
+/// Leaves the blocks of the `spared` tenants.
+pub async fn lapsed(app: &App, plan: &Arc<Plan>, spared: &[String], total: &mut Purged) -> Result<()> {
     large_objects::catch_up(app, plan).await?;
     let for_extending = plan.clone();
     let newest: i64 = app
@@ -49,11 +57,13 @@ pub async fn lapsed(app: &App, plan: &Arc<Plan>, total: &mut Purged) -> Result<(
     // A needed block goes after those that need it.
     for needed in [false, true] {
         let (mut after, mut blocks) = (0, rows);
+        let lapsed = format!("needed = {needed} AND {}", is_lapsed(spared));
         loop {
             wait_for_replicas(app).await?;
             app.off_thread(crate::ledger::hold).await?;
-            let (seal, most) = (app.seal()?, Purged { blocks, rows });
-            let batch = app.exclusively(move |conn| purge_batch(conn, &seal, most, needed, after + 1..=newest)).await?;
+            let (seal, most, lapsed) = (app.seal()?, Purged { blocks, rows }, lapsed.clone());
+            let batch =
+                app.exclusively(move |conn| purge_batch(conn, &seal, most, &lapsed, after + 1..=newest)).await?;
             let Some(last) = batch.ids.iter().max() else { break };
             (total.blocks, total.rows, after) = (total.blocks + batch.ids.len() as u64, total.rows + batch.rows, *last);
             // Looking at many more blocks than will fit would take as long as purging them.
@@ -100,10 +110,10 @@ fn purge_batch(
     conn: &mut PgConnection,
     seal: &Seal,
     most: Purged,
-    needed: bool,
+    lapsed: &str,
     ids: RangeInclusive<i64>,
 ) -> Result<Batch> {
-    let purge = format!(include_str!("purge_batch.sql"), lapsed = format_args!("needed = {needed} AND {IS_LAPSED}"));
+    let purge = format!(include_str!("purge_batch.sql"), lapsed = lapsed);
     let purge = query(purge).about("purge blocks").int(*ids.start()).int(*ids.end());
     let batch: Batch = purge.int(most.rows as i64).int(most.blocks as i64).load(conn)?.remove(0);
     if !batch.ids.is_empty() {

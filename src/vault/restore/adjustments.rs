@@ -1,13 +1,15 @@
 //! Fits stored rows to today's tables, by what the operator and the catalog say.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use diesel::PgConnection;
 use itertools::Itertools;
 use serde::Deserialize;
 
 use super::statements::Values;
+use crate::catalog::Column;
 use crate::db::query;
-use crate::plan::{Stored, Table};
+
+use crate::plan::{ShapeColumn, Stored, Table};
 
 /// What the operator says where the schema has changed too much to tell.
 #[derive(Clone, Default)]
@@ -39,7 +41,7 @@ fn column_in<'s>(spelling: &'s str, stored: &Stored, object_table: &Table) -> Op
     qualified.or((stored.table_name() == object_table.name()).then_some(spelling))
 }
 
-/// After a dump, a rename looks like a drop and an add, and guessing wrong would lose the column's values.
+/// A rename can look like a drop and an add, and guessing wrong would lose the column's values.
 pub(super) fn settle_renames(stored: &mut Stored, object_table: &Table, renamed: &[(String, String)]) -> Result<()> {
     let relation = &stored.table.expect("the caller has checked").relation;
     let mut settled = Vec::new();
@@ -50,16 +52,16 @@ pub(super) fn settle_renames(stored: &mut Stored, object_table: &Table, renamed:
         stored.columns[at - 1] = relation.column(now);
         settled.push(name);
     }
-    let is_new_table = relation.oid != stored.shape.oid;
-    for then in stored.dropped().filter(|then| is_new_table && !settled.contains(&then.name.as_str())) {
-        if let Some(now) = stored.added().find(|now| now.declared_type == then.declared_type) {
-            let then = format!("{}.{}", relation.name, then.name);
-            bail!(
-                "`{then}` is gone, and may be `{0}` today; say so with --renamed {then}={0}, or with --renamed {then}= that it was dropped",
-                now.name
-            );
-        }
-    }
+    let question = |(then, now): (&ShapeColumn, &Column)| {
+        let otherwise = stored.column(&then.name).map_or("", |column| &column.name);
+        let (then, now) = (format!("{}.{}", relation.name, then.name), &now.name);
+        let fate = if otherwise.is_empty() { "dropped" } else { "renamed" };
+        format!(
+            "a new column `{now}` may have replaced `{then}`; say so with --renamed {then}={now}, or with --renamed {then}={otherwise} that it was {fate}"
+        )
+    };
+    let open = stored.replaced().filter(|(then, _)| !settled.contains(&then.name.as_str())).map(question).join("\n");
+    ensure!(open.is_empty(), "{open}");
     Ok(())
 }
 

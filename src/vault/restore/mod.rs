@@ -23,14 +23,18 @@ use crate::app::App;
 use crate::audit::{self, Entry};
 use crate::catalog::Column;
 use crate::db::query;
-use crate::files;
+use crate::files::{self, BlockedFile};
 use crate::outbox::Drain;
 use crate::plan::{Plan, Stored};
 use crate::seal::Seal;
 use crate::tenants::departed::{self, Departed, Scope};
 use crate::tenants::{self, Found};
-use crate::vault::{Access, Block, get, ids, needed_by, pieces, shapes, unlock};
+use crate::vault::{Access, Block, Name, get, ids, needed_by, pieces, shapes, unlock};
 use crate::words::count;
+
+/// A successor's rows raise no doubt, and an operator may have approved one.
+const MAY_CROSS: &str = "SELECT EXISTS (SELECT FROM offboard.decommission_requests WHERE tenant_key = ANY ($1) AND (\
+    successor_id IS NOT NULL OR id IN (SELECT request_id FROM offboard.doubts WHERE key LIKE 'crosses%')))";
 
 #[derive(Serialize)]
 pub struct Restored {
@@ -61,14 +65,7 @@ pub async fn restore(
     let (seal, plan) = (unlock(app).await?, app.plan().await?);
     let (for_files, for_rows, access) = (plan.clone(), plan.clone(), Arc::new(access));
     let asked = access.clone();
-    let check_files = move |app: &App| {
-        let blocked = app.db.blocking(|conn| {
-            let block = get(conn, Some(&for_files), &asked.block)?;
-            let blocks = [vec![block.id], ids(&needed_by(conn, &block, true)?)].concat();
-            files::blocked_files(conn, &*app.seal()?, &blocks)
-        })?;
-        files::restore::check(&app.stores, blocked)
-    };
+    let check_files = move |app: &App| files::restore::check(&app.stores, files_of(app, &for_files, &asked.block)?);
     let turned_up = app.off_thread(check_files).await.context("nothing was restored")?;
     let rows = move |conn: &mut PgConnection| {
         mark_views_stale(conn, &for_rows)?;
@@ -82,6 +79,27 @@ pub async fn restore(
         restored.files_are_back = app.off_thread(put_back).await.context(LATER)?;
     }
     Ok(restored)
+}
+
+/// Leaves the block as a restore to `tenant` and that tenant's departure did: it is theirs, and its copies have the
+/// names that their split gave them.
+pub async fn as_if_blocked_again(app: &App, name: Name, tenant: String) -> Result<()> {
+    let plan = app.plan().await?;
+    app.off_thread(move |app| {
+        let add = "UPDATE offboard.blocks SET tenants = tenants || $2 WHERE id = $1 AND $2 <> ALL (tenants)";
+        app.db.blocking(|conn| query(add).int(name.id).text(&*tenant).execute(conn))?;
+        files::restore::follow_copies(app, files_of(app, &plan, &name)?, &tenant)
+    })
+    .await
+}
+
+/// With those of the blocks that it needs.
+fn files_of(app: &App, plan: &Plan, name: &Name) -> Result<Vec<BlockedFile>> {
+    app.db.blocking(|conn| {
+        let block = get(conn, Some(plan), name)?;
+        let blocks = [vec![block.id], ids(&needed_by(conn, &block, true)?)].concat();
+        files::blocked_files(conn, &*app.seal()?, &blocks)
+    })
 }
 
 fn restore_rows(
@@ -113,7 +131,7 @@ fn restore_rows(
 
     let table = |name: &str| {
         plan.table(name)
-            .with_context(|| format!("the table `{name}` is gone; if it was renamed, add was = {name:?} to its rule"))
+            .with_context(|| format!("the table `{name}` is gone; if it was renamed, add was = {name:?} to its rule, or else use `offboard blocks export`"))
     };
     let object_table = table(&block.object_table)?;
     blocks.iter().try_for_each(|block| table(&block.object_table).map(drop))?;
@@ -128,6 +146,7 @@ fn restore_rows(
         to: &to,
         given: &given(&stored, object_table, &adjustments.set)?,
         backfills: &backfills(conn, &stored)?,
+        may_cross: query(MAY_CROSS).texts(&block.tenants).value(conn)?,
     };
 
     // A tenant under a legal hold is as unable to look after an object as any other departed one.
@@ -183,7 +202,8 @@ pub fn as_stored<'a>(
 ) -> Result<Result<Vec<(&'a Column, String)>, &'a Column>> {
     let shapes = std::slice::from_ref(stored);
     let backfills = backfills(conn, shapes)?;
-    Ok(Restore { plan, shapes, to: "", given: &Default::default(), backfills: &backfills }.values(stored, None))
+    Ok(Restore { plan, shapes, to: "", given: &Default::default(), backfills: &backfills, may_cross: true }
+        .values(stored, None))
 }
 
 /// Ends blocks whose rows are back as they were. Returns how many files will follow.

@@ -74,7 +74,7 @@ impl<'a> Rows<'a> {
             }
         }
         for sql in restore.detach() {
-            query(sql).execute(conn)?;
+            self.scope.query(&sql).execute(conn)?;
         }
         let mut rows: u64 = 0;
         for sql in restore.insert() {

@@ -10,7 +10,7 @@ use crate::catalog::Column;
 use crate::plan::model::{Detach, Link, Table, TableId, key_text};
 use crate::plan::tenancy::Tenants;
 use crate::plan::work::{copied, copy_of};
-use crate::plan::{FileSource, Plan, Stored, graph, wipe};
+use crate::plan::{FileSource, Plan, ShapeColumn, Stored, graph, wipe};
 use crate::policy::Role;
 use crate::sql;
 use crate::vault::large_objects;
@@ -29,6 +29,8 @@ pub struct Restore<'a> {
     pub given: &'a Values,
     /// What the table's other rows got when a column was added.
     pub backfills: &'a Values,
+    /// The split let its rows refer to a neighbour's without the policy saying so.
+    pub may_cross: bool,
 }
 
 impl<'a> Restore<'a> {
@@ -88,7 +90,11 @@ impl<'a> Restore<'a> {
     fn value(&self, stored: &Stored, column: &Column, changes_hands: Option<bool>) -> Result<Option<String>, ()> {
         let table = table_of(stored);
         let key = (table.id, column.name.clone());
-        let at = stored.columns.iter().position(|today| *today == Some(column));
+        // Rows may have both a column and the one that it replaced. That one counts where the newer is not yet filled.
+        let rank = |then: &ShapeColumn| (then.secret, then.name != column.name, then.number != column.number);
+        let places = stored.columns.iter().positions(|today| *today == Some(column));
+        let places = places.sorted_by_key(|at| rank(&stored.shape.columns[*at])).collect_vec();
+        let at = places.first().copied();
         let names_tenant = |link: &&Link| link.holders[0] == column.name && link.filter.is_none();
         Ok(match (self.given.get(&key), at) {
             (Some(given), _) => Some(sql::literal(given)),
@@ -102,7 +108,9 @@ impl<'a> Restore<'a> {
                     "CASE WHEN {field} IS NOT NULL AND ({changes_hands} OR ob_is_given) THEN ({to})::text ELSE {field} END"
                 ))
             }
-            (_, Some(at)) if !stored.shape.columns[at].secret => Some(pack::field_name(at + 1)),
+            (_, Some(at)) if !stored.shape.columns[at].secret => {
+                Some(format!("coalesce({})", places.iter().map(|at| pack::field_name(at + 1)).format(", ")))
+            }
             (_, Some(_)) if column.required && !column.has_default => Some(wipe::blank(table, column).map_err(drop)?),
             (_, None) if self.backfills.contains_key(&key) => Some(sql::literal(&self.backfills[&key])),
             (_, None) if column.required && !column.has_default => return Err(()),
@@ -160,7 +168,7 @@ impl<'a> Restore<'a> {
                         .iter()
                         .filter(|other| table_of(other).id == parent.id)
                         .map(|other| format!("{} {}", staging(other), parent.alias()));
-                    let (each, present) = (link.each(), staged.chain([parent.scan()]).collect_vec());
+                    let (each, present) = (link.each(), staged.chain([self.meant(link)]).collect_vec());
                     let is_absent = |name: &dyn Fn(&Column) -> String| {
                         let (join, targets) = (each.joins(name, copied("ob_p")), copy_of(parent, &link.targets));
                         let is_not_in =
@@ -181,6 +189,19 @@ impl<'a> Restore<'a> {
             }
         }
         statements
+    }
+
+    /// The visible rows that a staged reference can mean. A neighbour's `owned` row that has the key was given it
+    /// since, or the split would have doubted the link.
+    fn meant(&self, link: &Link) -> String {
+        let (child, parent) = (&self.plan.tables[link.child], &self.plan.tables[link.parent]);
+        let owned =
+            parent.rules.iter().filter(|rule| rule.role() == Role::Owned && !self.may_cross && !child.crosses(link));
+        let is_strangers = sql::any_of(owned.map(|rule| {
+            let is_of = |tenants| sql::any_of(self.plan.belongs_under(parent, rule, tenants));
+            sql::all![is_of(Tenants::Neighbours), sql::not(is_of(Tenants::Scope))]
+        }));
+        format!("{} WHERE {}", parent.scan(), sql::not(is_strangers))
     }
 
     /// Makes the staged rows name the large object `$2` instead of `$1`.

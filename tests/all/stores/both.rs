@@ -300,3 +300,15 @@ fn a_blob_goes_with_its_snapshots_and_a_leased_one_holds_up_no_other() {
     w.finish(request);
     assert_eq!((server.keys("uploads").len(), &w.receipt(request)["files"]["deleted"]), (0, &json!(3)));
 }
+
+#[test]
+fn on_azure_a_backslash_is_a_slash_whoever_s_row_has_it() {
+    let (w, server) = (World::orgs(), Server::new(Kind::Azurite));
+    server.configure(&w, "default", "uploads");
+    let staying = ["shared/logo", "t/1/scans/a", "t/10/in/x"];
+    staying.iter().chain(&["own/note"]).for_each(|key| server.put("uploads", key));
+    [r"own\note", r"shared\logo", r"t\10\in\x"].iter().for_each(|key| w.name_file("notes", ONE, key));
+    ["shared/logo", r"t/1/scans\a"].iter().for_each(|key| w.name_file("notes", TEN, key));
+    w.split_until_stuck(ONE, "a key that is not a plain path");
+    assert_eq!(server.files_and_vault("uploads").0, staying);
+}

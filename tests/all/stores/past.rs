@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use super::gateway::{gateway, refusal, reply};
 use super::server::{KMS_KEY, Kind, Server, elements};
-use crate::support::outside::ONE;
+use crate::support::outside::{ONE, SCHEMA, policy};
 use crate::support::{Output, World};
 
 const BILL: &str = "uploads/t/1/bill";
@@ -209,4 +209,39 @@ fn a_key_with_a_tab_is_exported_blocked_and_restored() {
             assert_eq!(server.get("uploads", "a\tb é"), "a\tb é");
         }
     }
+}
+
+#[test]
+fn a_file_that_the_application_has_deleted_keeps_its_versions_while_the_split_can_be_undone() {
+    for ending in [&["undo", "1", "--reason", "a mistake"][..], &["finalise", "1"]] {
+        let (w, server) = (World::orgs(), Server::new(Kind::VersionedMinio));
+        server.configure(&w, "default", "uploads");
+        w.configure("worker.undo = '7 days'");
+        w.name_file("notes", ONE, "t/1/note");
+        for key in ["t/1/note", "t/1/stray"] {
+            server.put("uploads", key);
+            server.call("DELETE", &format!("uploads/{key}"), &[], b"");
+        }
+        let left = || elements(&server.call("GET", "uploads?prefix=t%2F&versions=", &[], b""), "VersionId");
+        let before = left();
+        w.split(ONE);
+        w.run(&["verify", "1"]).ok();
+        assert_eq!(left(), before);
+        w.run(ending).ok();
+        w.run(&["outbox", "retry"]);
+        w.cleanup();
+        assert_eq!(left(), if ending[0] == "undo" { before } else { Vec::new() });
+    }
+}
+
+#[test]
+fn a_deleted_file_under_a_blocked_prefix_is_not_taken_for_a_late_one() {
+    let (w, server) = (World::new(SCHEMA, &policy("[]", "[{ prefix = 'file' }]")), Server::new(Kind::VersionedMinio));
+    server.configure(&w, "default", "uploads");
+    w.name_file("bills", ONE, "th/1");
+    ["th/1/kept", "th/1/gone"].iter().for_each(|key| server.put("uploads", key));
+    server.call("DELETE", "uploads/th/1/gone", &[], b"");
+    w.split(ONE);
+    w.run(&["verify", "1"]).ok();
+    assert_eq!(server.files_and_vault("uploads").1, ["th/1/kept"]);
 }

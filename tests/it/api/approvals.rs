@@ -102,3 +102,13 @@ fn a_ledger_that_has_lost_a_file_stops_an_undo_and_is_written_again_by_an_approv
     approve(&api, &key, &shown(&api, "marker")).is(200);
     assert!(marker.exists());
 }
+
+#[test]
+fn a_deletion_that_the_ledger_cannot_take_says_that_it_is_queued_all_the_same() {
+    let w = World::papers();
+    w.run_once();
+    let api = w.api();
+    fs::remove_file(w.store().join("offboard-ledger/marker")).unwrap();
+    let answer = api.delete(ONE).is(503).says("has taken effect").says("Do not repeat");
+    assert_eq!((answer.header("location"), w.state(1).as_str()), ("/api/requests/1", "pending"));
+}

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::HOLD;
-use crate::shapes::shape::{ACME, rule, with_orgs};
+use crate::shapes::shape::{ACME, BETA, rule, with_orgs};
 use crate::support::clinic::NORTH;
 use crate::support::{Proxy, Tenant, World, private_cluster, wait_until};
 
@@ -265,4 +265,40 @@ fn a_late_reference_that_a_foreign_key_refuses_spares_its_row_and_no_other() {
         assert_eq!(w.state(1), "done", "{key} {}", w.error(1));
         assert_eq!([w.ids("docs"), w.ids("pages"), w.ids("pins")], [vec![1, 3], vec![1, 3], vec![1]], "{key}");
     }
+}
+
+#[test]
+fn a_row_that_is_given_to_the_system_tenant_keeps_what_had_not_gone_ahead_of_it() {
+    for (role, way) in [("follows", "parent = 'page_id'"), ("owned", "tenant = 'page_id'")] {
+        let w = with_orgs(
+            "CREATE TABLE docs (id int PRIMARY KEY, org_id int); INSERT INTO docs VALUES (1, 1), (2, 2);
+             CREATE TABLE pages (id int PRIMARY KEY, doc_id int REFERENCES docs); INSERT INTO pages VALUES (1, 1), (2, 2);
+             CREATE TABLE lines (id int PRIMARY KEY, page_id int REFERENCES pages);
+             INSERT INTO lines SELECT n, 1 + n / 9 FROM generate_series(1, 9) n",
+            &[rule("docs", "owned", ""), rule("pages", "follows", "parent = 'doc_id'"), rule("lines", role, way)].concat(),
+        )
+        .in_chunks_of(2);
+        let request = w.split_up_to(ACME, 1);
+        let left = w.ids("lines");
+        w.sql("UPDATE docs SET org_id = 0 WHERE id = 1");
+        w.finish_past_doubts(request);
+        assert!((2..9).contains(&left.len()), "{left:?}");
+        assert_eq!([w.ids("docs"), w.ids("pages"), w.ids("lines")], [vec![1, 2], vec![1, 2], left]);
+    }
+}
+
+#[test]
+fn a_tenant_whose_rows_never_hold_still_keeps_no_other_from_being_cleaned_up() {
+    // Deciding has one snapshot, and a chunk does not.
+    let claimed = "claimed = \"org_id = 1 AND current_setting('transaction_isolation') = 'read committed'\"";
+    let w = with_orgs(
+        "CREATE TABLE pets (id int PRIMARY KEY, org_id int); INSERT INTO pets VALUES (3, 3)",
+        &rule("pets", "object", &format!("retain = '5y'; {claimed}")),
+    );
+    w.split(ACME);
+    w.split(BETA);
+    w.sql("INSERT INTO pets VALUES (1, 1), (2, 2)");
+    w.run(&["cleanup"]).exits(1).says("for tenant 1: the application keeps changing rows");
+    assert_eq!((w.ids("pets"), w.blocks()), (vec![1, 3], vec!["pets 2".to_owned()]));
+    assert!(w.problems().contains("keeps changing"), "{}", w.problems());
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use offboard::split::turn::FAIR_TURN;
 
 use super::{APPOINTMENTS, confirm_trigger};
+use crate::shapes::shape::{rule, with_orgs};
 use crate::support::clinic::NORTH;
 use crate::support::crowd::EAST;
 use crate::support::{Session, Stop, World};
@@ -102,4 +103,53 @@ fn no_block_is_purged_before_its_tenants_last_chunk() {
     w.lapse_all();
     w.cleanup();
     assert_eq!(w.blocks(), blocks);
+}
+
+#[test]
+fn rows_of_any_role_go_before_the_customer_who_gives_them_their_tenant_moves() {
+    let w = with_orgs(
+        "CREATE TABLE clients (id int PRIMARY KEY, org_id int); INSERT INTO clients VALUES (1, 1), (2, 1), (3, 3);
+         CREATE TABLE memos (id int, client_id int REFERENCES clients); INSERT INTO memos SELECT id, id FROM clients;
+         CREATE TABLE agents (id int PRIMARY KEY, client_id int REFERENCES clients, name text);
+         INSERT INTO agents SELECT id, id, 'Ann' FROM clients;
+         CREATE TABLE boats (id int PRIMARY KEY, org_id int); INSERT INTO boats TABLE clients;
+         CREATE TABLE surveys (id int PRIMARY KEY, client_id int REFERENCES clients, boat_id int REFERENCES boats);
+         INSERT INTO surveys SELECT id, id, id FROM clients;
+         CREATE TABLE carts (id int PRIMARY KEY, client_id int REFERENCES clients); INSERT INTO carts TABLE memos;
+         CREATE TABLE items (id int PRIMARY KEY, cart_id int REFERENCES carts); INSERT INTO items VALUES (1, 1), (2, 1), (3, 3), (4, 1)",
+        &[
+            rule("clients", "customer", ""),
+            rule("memos", "owned", "tenant = 'client_id'"),
+            rule("agents", "staff", "tenant = 'client_id'"),
+            rule("boats", "object", "retain = '5y'"),
+            rule("surveys", "record", "object = 'boat_id'; tenant = 'client_id'"),
+            rule("carts", "owned", "tenant = 'client_id'"),
+            rule("items", "follows", "parent = 'cart_id'"),
+        ]
+        .concat(),
+    )
+    .in_chunks_of(1);
+    w.run(&[
+        "request",
+        "--id",
+        "1",
+        "--name",
+        "acme",
+        "--display-name",
+        "acme",
+        "--successor",
+        "2",
+        "--successor-name",
+        "beta",
+    ])
+    .ok();
+    w.finish_past_doubts(1);
+    assert_eq!(
+        ["memos", "agents WHERE name IS NOT NULL", "boats", "surveys", "carts", "items"].map(|table| w.ids(table)),
+        [[3]; 6]
+    );
+    assert_eq!(
+        (w.ids("clients WHERE org_id = 2"), w.blocks()),
+        (vec![1, 2], vec!["boats 1".to_owned(), "boats 2".into()])
+    );
 }

@@ -4,6 +4,7 @@ mod approval;
 mod echoes;
 mod explaining;
 mod kinds;
+mod ownerless;
 mod rehearsal;
 
 use serde_json::Value;

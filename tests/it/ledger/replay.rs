@@ -50,6 +50,42 @@ fn a_cancelled_request_does_not_run_and_its_tenant_is_enabled_again() {
     assert_eq!((w.state(request).as_str(), w.ids("memo"), w.count("org WHERE off")), ("cancelled", vec![1, 2], 0));
 }
 
+/// Request 1 has stalled at memo 40, with some of the others gone.
+fn half_split() -> World {
+    let w = World::papers();
+    w.configure("worker.rows_per_transaction = 10\nworker.undo = '7 days'");
+    w.sql(
+        "INSERT INTO memo (id, org_id) SELECT n, 1 FROM generate_series(10, 50) n;
+         CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'no'; END $$;
+         CREATE TRIGGER refuse BEFORE DELETE ON memo FOR EACH ROW WHEN (OLD.id = 40) EXECUTE FUNCTION refuse()",
+    );
+    w.split_until_stuck(ONE, "memo");
+    w
+}
+
+#[test]
+fn a_split_that_was_given_up_half_way_is_not_finished() {
+    let w = half_split();
+    let (backup, memos) = (w.dump(), w.ids("memo"));
+    w.run(&["enable", "1"]).ok();
+    w.load(&backup);
+    w.sql("DROP TRIGGER refuse ON memo; UPDATE offboard.decommission_requests SET stalled_at = NULL");
+    w.run(&["replay", "--yes"]).ok().says("Stop request 1");
+    w.run_once();
+    assert_eq!((w.state(1).as_str(), w.ids("memo"), w.count("org WHERE off")), ("failed", memos, 0));
+}
+
+#[test]
+fn the_undo_of_a_split_that_was_given_up_is_repeated() {
+    let w = half_split();
+    w.run(&["enable", "1"]).ok();
+    let backup = w.dump();
+    w.run(&["undo", "1", "--reason", "asked"]).ok();
+    w.load(&backup);
+    w.replay().says("Undo request 1");
+    assert_eq!((w.state(1).as_str(), w.count("memo")), ("undone", 43));
+}
+
 #[test]
 fn numbers_that_were_given_out_again_are_not_confused() {
     let w = World::papers();
@@ -145,15 +181,60 @@ fn a_restore_that_cannot_be_repeated_is_a_problem_and_keeps_its_block_from_the_p
 }
 
 #[test]
-fn a_block_whose_receiver_has_left_since_stays_blocked() {
+fn a_block_whose_receiver_has_left_since_is_that_tenants_too_and_keeps_its_file() {
     let w = World::papers();
-    let backup = w.dump();
+    let before_the_split = w.dump();
     w.split(ONE);
-    restore(&w, "1", &[]);
+    let before_the_restore = w.dump();
+    restore(&w, "3", &["--set", "payer=another"]);
     w.split(TWO);
-    w.load(&backup);
-    w.replay().never_says("Restore");
-    assert_eq!((w.count("bill"), w.blocks().len(), w.files().len()), (0, 4, 0));
+    for backup in [before_the_restore, before_the_split] {
+        w.load(&backup);
+        w.replay().says("Keep block bill 3 for tenant 2");
+        let owners = w.rows("SELECT object_key, tenants::text FROM offboard.blocks ORDER BY 1");
+        assert_eq!(owners, ["1|{1}", "2|{2}", "3|{1,2}", "4|{1}"]);
+        assert_eq!((w.count("bill"), w.files().len(), w.vault_files().len()), (0, 0, 4));
+        w.run(&["blocks", "check"]).ok();
+    }
+}
+
+#[test]
+fn an_undo_is_repeated_although_the_replay_of_an_older_backup_cancelled_its_request() {
+    let w = World::papers();
+    w.configure("worker.undo = '7 days'");
+    let request = w.request(ONE);
+    let while_pending = w.dump();
+    w.run_once();
+    let when_done = w.dump();
+    w.run(&["undo", "1", "--reason", "a mistake"]).ok();
+    for backup in [while_pending, when_done] {
+        w.load(&backup);
+        w.replay();
+        assert_eq!((w.ids("bill"), w.ids("memo")), (vec![1, 2, 3, 4], vec![1, 2]));
+    }
+    assert_eq!(w.state(request), "undone");
+}
+
+#[test]
+fn an_archive_that_was_written_since_is_kept_in_place_of_another_and_expires() {
+    for is_undone in [false, true] {
+        let w = World::papers();
+        w.configure("worker.undo = '7 days'\nexport.store = 'default'");
+        let archives = || w.all_files().into_iter().filter(|key| key.ends_with(".zip")).collect::<Vec<_>>();
+        let backup = w.dump();
+        let request = w.split(ONE);
+        let (first, receipt) = (archives(), w.receipt(request));
+        if is_undone {
+            w.run(&["undo", "1", "--reason", "a mistake"]).ok();
+        }
+        w.load(&backup);
+        w.replay();
+        assert_eq!((archives(), vec![w.archive_of(request)]), (first.clone(), first));
+        assert_eq!(w.receipt(request)["files"]["export"]["sha256"], receipt["files"]["export"]["sha256"]);
+        w.sql("UPDATE offboard.exports SET expires_at = now()");
+        w.cleanup();
+        assert_eq!(archives(), [""; 0]);
+    }
 }
 
 #[test]
@@ -393,4 +474,16 @@ fn a_held_tenant_whose_departure_is_repeated_is_suspended_and_loses_nothing() {
     w.run(&["hold", "lift", "--tenant", "1", "--reason", "settled"]).ok();
     w.run_once();
     assert_eq!((w.state(1), w.ids("memo"), set_aside(&w)), ("done".to_owned(), vec![2], (String::new(), 0)));
+}
+
+#[test]
+fn a_restore_is_repeated_from_the_entry_that_the_first_release_wrote() {
+    let w = World::papers();
+    w.split(ONE);
+    let backup = w.dump();
+    w.sql(r#"INSERT INTO offboard.audit_log (actor, action, subject, detail) VALUES ('ops', 'block.restored', 'block bill 3', '{"to": "2"}')"#);
+    w.run_once();
+    w.load(&backup);
+    w.replay().says("Restore block bill 3 to tenant 2");
+    assert_eq!((w.ids("bill WHERE org_id = 2"), w.blocks()), (vec![2, 3], vec!["bill 1".to_owned(), "bill 4".into()]));
 }

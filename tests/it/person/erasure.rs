@@ -2,6 +2,7 @@
 
 use super::{ask, erase, practice};
 use crate::shapes::assert_cleanup_is_idle;
+use crate::shapes::shape::{BETA, rule, with_orgs};
 use crate::support::clinic::NORTH;
 use crate::support::{World, literal};
 
@@ -158,6 +159,22 @@ fn a_live_tenants_row_that_names_them_is_a_doubt_and_a_leftover_address_is_a_tra
 }
 
 #[test]
+fn an_undo_lists_the_conflicts_of_their_own_row() {
+    let w = practice();
+    w.configure("worker.undo = '7 days'");
+    let (address, request) = (w.value("SELECT email FROM users WHERE id = 1"), erase(&w, 1).to_string());
+    let undo = || w.run(&["undo", &request, "--reason", "the wrong person"]);
+    w.sql(&format!("UPDATE users SET email = '{address}' WHERE id = 2"));
+    undo().exits(1).says("users_email_key").says("Nothing was changed");
+    w.sql("UPDATE users SET email = 'new' || id WHERE id < 3");
+    let item = format!("tenant:{}", w.value("SELECT tenant_id FROM offboard.tombstones WHERE tenant_id <> '1'"));
+    undo().exits(1).says(&format!("`offboard approve {item}`"));
+    w.run(&["approve", &item, "--yes"]).ok();
+    undo().ok();
+    assert_eq!(w.rows("SELECT email FROM users WHERE id < 3 ORDER BY id"), [address, "new2".into()]);
+}
+
+#[test]
 fn it_can_be_undone_and_an_undo_of_their_tenant_does_not_bring_them_back() {
     let w = World::clinic();
     w.configure("worker.undo = '7 days'");
@@ -204,9 +221,15 @@ fn it_is_repeated_after_a_backup_is_restored_unless_the_key_is_then_someone_else
     erase(&w, 3);
     w.load(&backup);
     w.sql("UPDATE users SET email = 'new@x.example' WHERE id = 3");
-    w.replay();
+    w.replay().says("Do not repeat request 3 (person users 3)");
     assert_eq!(w.rows("SELECT state FROM offboard.erasure_requests ORDER BY id"), ["done", "rejected"]);
     assert_eq!((w.ids("users WHERE email LIKE '%@%'"), w.ids("pets")), (vec![2, 3, 4, 5], vec![2, 3, 4, 6, 7]));
+
+    // It was the same person after all, whose blocked file is in the vault already.
+    w.sql("UPDATE users SET email = 'user3@x.example' WHERE id = 3");
+    w.finish_past_doubts(ask(&w, 3));
+    assert_eq!((w.ids("pets"), w.count("offboard.blocked_files WHERE NOT uncopied")), (vec![2, 3, 4, 6], 2));
+    w.run(&["blocks", "check"]).ok();
 }
 
 #[test]
@@ -265,4 +288,77 @@ fn the_api_queues_one_and_stores_none_that_it_refuses() {
     );
     assert_eq!(w.ids("users WHERE email LIKE '%@%'"), [1, 2, 4, 5]);
     assert_eq!(api.get("/api/tenant").is(200).json()["tenants"].as_array().unwrap().len(), 3);
+}
+
+#[test]
+fn the_tenant_whose_record_held_their_object_can_leave_and_their_certificate_has_the_blocks_that_name_them() {
+    let w = practice();
+    let request = erase(&w, 1).to_string();
+    w.run(&["certificate", &request, "--to", "proof"]).ok();
+    let proof: serde_json::Value = serde_json::from_str(&w.read("proof/certificate.json")).unwrap();
+    assert_eq!(
+        proof["kept"].as_array().unwrap().iter().map(|kept| &kept["table"]).collect::<Vec<_>>(),
+        ["bills", "pets"]
+    );
+
+    w.split(BETA);
+    w.cleanup();
+    assert_eq!(survivors(&w)[2..], [vec![2, 6, 7], vec![3], vec![3]]);
+    // Pet 3's retention had lapsed.
+    assert_eq!(w.blocks(), ["bills 1", "pets 1", "pets 4", "pets 5"]);
+    assert_cleanup_is_idle(&w);
+}
+
+/// Nothing keeps `kind` from being wiped, and the system tenant has a row of its own that refers to user 1.
+fn shop() -> World {
+    let w = with_orgs(
+        "CREATE TABLE users (id int PRIMARY KEY, org_id int NOT NULL REFERENCES orgs, kind text NOT NULL, email text, friend text);
+         CREATE TABLE mails (id int PRIMARY KEY, org_id int REFERENCES orgs, user_id int REFERENCES users, sent_to text);
+         INSERT INTO users VALUES (1, 0, 'client', 'user1@x.example', NULL), (2, 0, 'client', 'user2@x.example', 'see user1@x.example'),
+             (3, 2, 'vet', 'user3@x.example', NULL);
+         INSERT INTO mails VALUES (1, 0, 1, 'user1@x.example'), (2, 3, NULL, 'user1@x.example')",
+        &[rule("users", "customer", "where = \"kind = 'client'\""), rule("users", "staff", ""), rule("mails", "owned", "")].concat(),
+    );
+    w.finish_past_doubts(ask(&w, 1));
+    w
+}
+
+#[test]
+fn they_are_not_taken_for_the_system_tenants_staff_once_their_kind_is_wiped() {
+    let w = shop();
+    w.split(BETA);
+    assert_eq!((w.ids("users"), w.ids("users WHERE kind = 'client'")), (vec![1, 2], vec![2]));
+}
+
+#[test]
+fn their_address_is_a_trace_in_the_system_tenants_own_rows_and_in_nobody_elses() {
+    let w = shop();
+    w.run(&["verify", "--person", "users", "1"]).exits(1).says("it owes the erasure").never_says("user1@");
+    w.sql("UPDATE mails SET sent_to = NULL WHERE id = 1");
+    w.run(&["verify", "--person", "users", "1"]).ok().says("in the system tenant's rows").says("own mentions");
+}
+
+#[test]
+fn a_second_request_is_rejected_before_the_daemon_has_seen_the_first() {
+    let w = practice();
+    let first = ask(&w, 1);
+    w.run(&["person", "erase", "users", "1", "--confirm", "kind=client", "--reason", "asked"])
+        .exits(1)
+        .says(&format!("by request {first}"));
+    w.run_once();
+    assert_eq!(w.rows("SELECT state FROM offboard.erasure_requests ORDER BY id"), ["done", "rejected"]);
+}
+
+#[test]
+fn a_replay_undoes_it_before_it_repeats_the_second() {
+    let w = practice();
+    w.configure("worker.undo = '7 days'");
+    let first = erase(&w, 3);
+    let backup = w.dump();
+    w.run(&["undo", &first.to_string(), "--reason", "too early"]).ok();
+    erase(&w, 3);
+    w.load(&backup);
+    w.replay();
+    assert_eq!(w.rows("SELECT state FROM offboard.erasure_requests ORDER BY id"), ["undone", "done"]);
+    assert_eq!(w.ids("users WHERE email LIKE '%@%'"), [1, 2, 4, 5]);
 }

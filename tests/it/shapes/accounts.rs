@@ -1,6 +1,7 @@
 //! Accounts shared between tenants through a membership table.
 
-use super::shape::{ACME, BETA, Shape, rule};
+use super::shape::{ACME, BETA, Shape, rule, with_orgs};
+use crate::support::Tenant;
 
 /// User 1 works for acme, 2 for acme and beta, 3 for beta, 4 for nobody, and 5 is acme's guest.
 fn shared_accounts(through: &str) -> Shape {
@@ -124,4 +125,29 @@ fn a_customers_membership_gives_the_system_tenant_no_staff() {
     );
     s.leave(ACME);
     assert_eq!([s.rows("SELECT * FROM people"), s.rows("SELECT id, org_id FROM seats")], [["1|Client"], ["1|0"]]);
+}
+
+#[test]
+fn a_hold_on_a_tombstones_home_tenant_stops_neither_the_cleanup_nor_another_departure() {
+    let w = with_orgs(
+        "CREATE TABLE users (id int PRIMARY KEY, org_id int REFERENCES orgs, name text); INSERT INTO users VALUES (1, 1, 'Ann');
+         CREATE TABLE members (org_id int REFERENCES orgs, user_id int REFERENCES users, PRIMARY KEY (org_id, user_id));
+         INSERT INTO members VALUES (1, 1), (2, 1);
+         CREATE TABLE likes (id int PRIMARY KEY, user_id int REFERENCES users);
+         CREATE TABLE boats (id int PRIMARY KEY, org_id int, owner_id int REFERENCES users); INSERT INTO boats VALUES (1, 3, 1)",
+        &[
+            rule("users", "staff", "through = 'members'"),
+            rule("members", "owned", ""),
+            rule("likes", "follows", "parent = 'user_id'"),
+            rule("boats", "object", "owner = 'owner_id'; retain = '5y'"),
+        ]
+        .concat(),
+    );
+    w.finish_past_doubts(w.request(ACME));
+    w.finish_past_doubts(w.request(BETA));
+    w.run(&["hold", "add", "--tenant", "1", "--reason", "court"]).ok();
+    w.sql("INSERT INTO likes VALUES (1, 1)");
+    w.cleanup();
+    w.split(Tenant("3", "gamma", "gamma"));
+    assert_eq!((w.count("likes"), w.ids("users"), w.blocks()), (0, vec![1], vec!["boats 1".to_owned()]));
 }

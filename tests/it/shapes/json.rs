@@ -75,3 +75,28 @@ fn a_collision_on_an_index_over_the_tenants_path_is_foreseen() {
     );
     w.run(&["plan", "1"]).says("would collide on twins");
 }
+
+#[test]
+fn escapes_that_jsonb_refuses_hide_no_link_and_outlast_a_detach() {
+    for kind in ["json", "text"] {
+        let s = Shape::new(
+            &format!(
+                r#"{DOCS} CREATE TABLE pins (id int PRIMARY KEY, org_id int, at {kind});
+                INSERT INTO pins VALUES (1, 2, '{{"x": "a\u0000b \\u0000", "doc": 10}}'), (2, 2, '{{"x": "\\u0000", "doc": 10}}'),
+                    (3, 2, '{{"x": "\ud83d\ude00 cut \uD83D", "doc": 10}}')"#
+            ),
+            &[
+                rule("docs", "owned", ""),
+                rule("pins", "owned", r#"detach = "at->>'doc'""#),
+                reference("pins(at->>'doc')", "docs(id)"),
+            ]
+            .concat(),
+        );
+        s.leave(ACME);
+        let left = [r"a\u0000b \\u0000", r"\\u0000", r"\ud83d\ude00 cut \uD83D"];
+        assert_eq!(
+            (s.ids("docs"), s.rows("SELECT at::text FROM pins ORDER BY id")),
+            (vec![20], left.map(|text| format!(r#"{{"x": "{text}", "doc": null}}"#)).to_vec())
+        );
+    }
+}

@@ -36,5 +36,6 @@ mod tenant_columns;
 mod triggers;
 mod verify;
 mod writing_triggers;
+mod years;
 
 pub use shape::{ACME, assert_cleanup_is_idle, reference, rule, with_orgs};

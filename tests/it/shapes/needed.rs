@@ -1,6 +1,6 @@
 //! Who has the rows that a restored object needs.
 
-use super::shape::{ACME, rule, with_orgs};
+use super::shape::{ACME, BETA, rule, with_orgs};
 use crate::support::{Output, World};
 
 /// Bill 1 needs fair 1 with its stall, and plan 1. Bills 2 and 3 share fair 2.
@@ -68,7 +68,7 @@ fn a_half_split_tenant_neither_gives_nor_receives_a_block_and_loses_none_to_the_
          CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'not yet'; END $$;
          CREATE TRIGGER refuse BEFORE UPDATE ON orgs FOR EACH ROW WHEN (OLD.id = 2) EXECUTE FUNCTION refuse()",
     );
-    let request = w.request(super::shape::BETA);
+    let request = w.request(BETA);
     w.run(&["run", "--once"]);
     assert_eq!(w.state(request), "finishing", "{}", w.error(request));
     for (bill, to, why) in [("1", "2", "is leaving"), ("7", "3", "still being split")] {
@@ -78,4 +78,31 @@ fn a_half_split_tenant_neither_gives_nor_receives_a_block_and_loses_none_to_the_
     w.lapse_all();
     w.cleanup();
     assert_eq!(w.blocks(), theirs);
+}
+
+#[test]
+fn what_a_waiting_block_needs_of_another_tenant_waits_with_it() {
+    let w = with_orgs(
+        "CREATE TABLE halls (id int PRIMARY KEY, org_id int);
+         CREATE TABLE fairs (id int PRIMARY KEY, org_id int, hall_id int REFERENCES halls);
+         CREATE TABLE bills (id int PRIMARY KEY, org_id int, fair_id int REFERENCES fairs);
+         INSERT INTO halls VALUES (1, 2), (2, 2), (3, 3); INSERT INTO fairs VALUES (1, 2, 1), (2, 2, 2), (3, 3, 3);
+         INSERT INTO bills VALUES (1, 1, 1), (2, 2, 2), (3, 3, 3)",
+        &[
+            rule("halls", "owned", ""),
+            rule("fairs", "owned", ""),
+            rule("bills", "object", "retain = '5y'; crosses = 'fair_id'"),
+        ]
+        .concat(),
+    );
+    w.configure("worker.undo = '7d'");
+    let (acme, beta) = (w.request(ACME), w.request(BETA));
+    w.run_once();
+    w.run(&["finalise", &beta.to_string()]).ok();
+    w.lapse_all();
+    w.cleanup();
+    assert_eq!(w.blocks(), ["bills 1", "fairs 1", "halls 1"]);
+    w.run(&["finalise", &acme.to_string()]).ok();
+    w.cleanup();
+    assert_eq!((w.blocks(), ["halls", "fairs", "bills"].map(|table| w.ids(table))), (vec![], [[3]; 3].map(Vec::from)));
 }

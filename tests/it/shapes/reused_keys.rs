@@ -181,3 +181,21 @@ fn the_upgrade_finds_the_blocks_that_await_their_object_and_those_that_were_merg
     assert_eq!(w.run_json(&["approve"])["changed_tombstones"], serde_json::json!([]));
     assert_eq!(w.count("offboard.tombstones WHERE revived_at IS NOT NULL"), 1);
 }
+
+#[test]
+fn a_restored_reference_is_detached_from_a_neighbours_row_unless_the_split_knew_that_it_crosses() {
+    for (doc, restored) in [(10, "3|NULL"), (20, "3|20")] {
+        let w = with_orgs(
+            &format!(
+                "CREATE TABLE docs (id int PRIMARY KEY, org_id int); INSERT INTO docs VALUES (10, 1), (20, 2);
+                 CREATE TABLE bills (id int PRIMARY KEY, org_id int, doc_id int REFERENCES docs ON DELETE SET NULL);
+                 INSERT INTO bills VALUES (1, 1, {doc})"
+            ),
+            &(rule("docs", "owned", "") + &rule("bills", "object", "retain = '5y'")),
+        );
+        w.finish_past_doubts(w.request(ACME));
+        w.sql("INSERT INTO docs VALUES (10, 2)");
+        w.run(&["blocks", "restore", "bills", "1", "--to", "3", "--reason", "asked"]).ok();
+        assert_eq!(w.rows("SELECT org_id, doc_id FROM bills"), [restored]);
+    }
+}

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::{DOC, LEAVER, failing, shared, world};
 use crate::shapes::{ACME, reference, rule};
-use crate::support::literal;
+use crate::support::{Tenant, World, literal};
 
 #[test]
 fn an_address_in_a_shared_log_fails_verify_until_it_is_deleted_or_allowed_and_is_never_shown() {
@@ -126,4 +126,39 @@ fn a_rehearsal_foresees_a_trace_and_stores_no_marks() {
     w.sql("INSERT INTO log (line) VALUES ('ann@first.example'), ('fair_id=10'), ('fair_id=20')");
     w.run(&["plan", LEAVER.0, "--rehearse"]).exits(1).says("log.line (2 rows)").never_says("first.example");
     assert_eq!((w.ids("fairs"), w.count("offboard.marks")), (vec![10, 20], 0));
+}
+
+#[test]
+fn a_link_that_spells_its_target_otherwise_is_searched_like_any_text() {
+    let w = world(
+        "CREATE TABLE mails (id int PRIMARY KEY, sent_to text, copies text[]);
+         INSERT INTO mails VALUES (1, 'ann@first.example', NULL), (2, 'Ann@First.example', NULL), (3, 'bob@second.example', NULL),
+             (4, NULL, '{bob@second.example, ANN@first.example}')",
+        &[
+            rule("mails", "follows", "parent = 'sent_to'; detach = 'copies'"),
+            reference("mails(sent_to)", "users(email)"),
+            reference("mails(copies)", "users(email)"),
+        ]
+        .concat(),
+    );
+    w.split(LEAVER);
+    assert_eq!(w.ids("mails"), [2, 3, 4]);
+    assert_eq!(failing(&w, LEAVER), ["mails.copies 1", "mails.sent_to 1"]);
+}
+
+#[test]
+fn a_uuid_in_capitals_names_its_tenant_and_text_that_names_none_is_no_live_tenants() {
+    let [leaver, neighbour] = [DOC, "b1ffcd00-1d1c-4ef8-bb6d-6bb9bd380b22"];
+    let w = World::new(
+        &format!(
+            "CREATE TABLE orgs (id uuid PRIMARY KEY, name text); INSERT INTO orgs VALUES ('{leaver}', 'one'), ('{neighbour}', 'two');
+             CREATE TABLE jobs (id int PRIMARY KEY, org_id text, note text);
+             INSERT INTO jobs VALUES (1, '{leaver}', NULL), (2, upper('{leaver}'), NULL), (3, replace('{leaver}', '-', ''), NULL),
+                 (4, upper('{neighbour}'), 'met {leaver}')"
+        ),
+        &format!("[tenant]\ntable = 'orgs'\ncolumn = 'org_id'\nname = 'name'\ndisplay_name = 'name'{}", rule("jobs", "owned", "")),
+    );
+    let leaver = Tenant(leaver, "one", "one");
+    w.split(leaver);
+    assert_eq!((w.ids("jobs"), failing(&w, leaver)), (vec![3, 4], vec!["jobs.org_id 1".to_owned()]));
 }

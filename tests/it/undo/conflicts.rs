@@ -1,6 +1,7 @@
 //! What cannot come back is listed before anything is written.
 
 use super::{restorable, undo, undo_skipping, undoable};
+use crate::shapes::shape::{ACME, reference, rule, with_orgs};
 use crate::support::World;
 use crate::support::clinic::{NORTH, SOUTH, key};
 use crate::support::outside::ONE;
@@ -17,6 +18,125 @@ fn assert_conflicts(w: &World, conflicts: &[&str]) {
     let refusal = undo(w, 1).exits(1).says("--skip-conflicts").never_says("example.com");
     conflicts.iter().fold(refusal, |refusal, words| refusal.says(words));
     w.snapshot().assert_same(&before);
+}
+
+#[test]
+fn a_column_that_a_new_one_may_have_replaced_is_not_left_out_unasked() {
+    let w = undoable(World::clinic());
+    w.sql("UPDATE appointments SET notes = 'note ' || id");
+    let notes = w.rows("SELECT notes FROM appointments ORDER BY id");
+    w.split(NORTH);
+    w.sql("ALTER TABLE appointments ADD remarks varchar(99); UPDATE appointments SET remarks = notes");
+    w.sql("ALTER TABLE appointments RENAME notes TO old_notes; ALTER TABLE appointments RENAME remarks TO notes");
+    assert_conflicts(&w, &["`notes` is new, and would stay empty"]);
+    w.sql("ALTER TABLE appointments RENAME notes TO remarks; ALTER TABLE appointments DROP old_notes");
+    assert_conflicts(&w, &["`notes` is gone; if `remarks` has replaced it"]);
+
+    w.sql("ALTER TABLE appointments ADD notes text");
+    undo(&w, 1).ok();
+    assert_eq!(w.rows("SELECT coalesce(remarks, notes) FROM appointments ORDER BY id"), notes);
+}
+
+/// Ann and Bob worked for Acme alone, and something keeps their tombstones.
+fn acme_has_left() -> World {
+    let w = undoable(with_orgs(
+        "ALTER TABLE orgs ADD plan text DEFAULT 'gold';
+         CREATE TABLE users (id int PRIMARY KEY, email text UNIQUE, locale text, public_id int);
+         CREATE TABLE members (org_id int REFERENCES orgs, user_id int REFERENCES users, PRIMARY KEY (org_id, user_id));
+         CREATE TABLE log (user_id int REFERENCES users, org_id int REFERENCES orgs);
+         CREATE TABLE buyers (id int PRIMARY KEY, org_id int);
+         CREATE TABLE tickets (id int PRIMARY KEY, org_id int, buyer_id int REFERENCES buyers ON DELETE SET NULL);
+         CREATE TABLE mails (id int PRIMARY KEY, email text);
+         INSERT INTO users VALUES (1, 'ann@acme.test', 'da'), (2, 'bob@acme.test', 'sv'); INSERT INTO members VALUES (1, 1), (1, 2);
+         INSERT INTO log VALUES (1, 1), (2, 1); INSERT INTO buyers VALUES (1, 1), (2, 1);
+         INSERT INTO tickets VALUES (1, 1, 1), (2, 1, 2); INSERT INTO mails VALUES (1, 'ann@acme.test'), (2, 'bob@acme.test')",
+        &[
+            rule("users", "staff", "through = 'members'"),
+            rule("members", "owned", ""),
+            rule("log", "shared", "reason = 'a log'; holds = ['user_id', 'org_id']"),
+            rule("buyers", "customer", ""),
+            rule("tickets", "owned", ""),
+            rule("mails", "follows", "parent = 'email'"),
+            reference("mails(email)", "users(email)"),
+        ]
+        .concat(),
+    ));
+    w.split(ACME);
+    w
+}
+
+#[test]
+fn a_wiped_row_gets_its_old_values_over_a_jobs_unless_it_is_back_in_use() {
+    for cleans_up in [false, true] {
+        let w = acme_has_left();
+        w.sql("UPDATE orgs SET plan = coalesce(plan, 'free'); UPDATE users SET locale = 'en'; INSERT INTO members VALUES (2, 2)");
+        if cleans_up {
+            w.run(&["cleanup"]);
+        }
+        assert_conflicts(&w, &["1  it has changed since it was wiped", "offboard approve tenant:1"]);
+        w.run(&["approve", "tenant:1", "--yes"]).ok();
+        undo(&w, 1).ok();
+        assert_eq!(w.rows("SELECT email, locale FROM users ORDER BY id"), ["ann@acme.test|da", "bob@acme.test|en"]);
+        assert_eq!(w.rows("SELECT DISTINCT plan FROM orgs"), ["gold"]);
+    }
+}
+
+#[test]
+fn rows_do_not_come_back_to_whoever_has_taken_their_parents_address() {
+    let w = acme_has_left();
+    w.sql("INSERT INTO users VALUES (3, 'ann@acme.test'); INSERT INTO members VALUES (2, 3)");
+    assert_conflicts(&w, &["users_email_key", "mails"]);
+    undo_skipping(&w, 1);
+    assert_eq!(w.ids("mails"), [2]);
+}
+
+#[test]
+fn a_reference_that_would_have_been_nulled_meanwhile_costs_no_row() {
+    let w = acme_has_left();
+    w.sql("DELETE FROM buyers WHERE id = 2");
+    assert_conflicts(&w, &["`buyer_id` would be NULL"]);
+    undo_skipping(&w, 1);
+    assert_eq!((w.ids("tickets WHERE buyer_id = 1"), w.ids("tickets WHERE buyer_id IS NULL")), (vec![1], vec![2]));
+}
+
+#[test]
+fn nor_does_one_whose_target_cannot_come_back() {
+    let w = undoable(with_orgs(
+        "CREATE TABLE tags (id int PRIMARY KEY, org_id int, code text UNIQUE, up int REFERENCES tags ON DELETE SET NULL);
+         CREATE TABLE uses (id int PRIMARY KEY, org_id int, tag_id int REFERENCES tags);
+         CREATE TABLE notes (id int PRIMARY KEY, org_id int, use_id int REFERENCES uses ON DELETE SET NULL);
+         INSERT INTO tags VALUES (1, 1, 'a', NULL), (2, 1, 'b', 1), (3, 1, 'c', 2);
+         INSERT INTO uses VALUES (1, 1, 1), (2, 1, 2); INSERT INTO notes VALUES (1, 1, 1), (2, 1, 2)",
+        &["tags", "uses", "notes"].map(|table| rule(table, "owned", "")).concat(),
+    ));
+    w.split(ACME);
+    w.sql("INSERT INTO tags VALUES (4, 2, 'a')");
+    undo_skipping(&w, 1);
+    assert_eq!(w.rows("SELECT id, up FROM tags ORDER BY id"), ["2|NULL", "3|2", "4|NULL"]);
+    assert_eq!(w.rows("SELECT id, use_id FROM notes ORDER BY id"), ["1|NULL", "2|2"]);
+}
+
+#[test]
+fn a_constraint_that_minds_such_a_null_is_asked_beforehand() {
+    let w = acme_has_left();
+    w.sql("DELETE FROM buyers; CREATE UNIQUE INDEX one_walk_in ON tickets (org_id) WHERE buyer_id IS NULL");
+    assert_conflicts(&w, &["one_walk_in"]);
+    undo_skipping(&w, 1);
+    assert_eq!(w.count("tickets"), 1);
+}
+
+#[test]
+fn a_wiped_row_keeps_a_backfill_of_what_was_empty_and_all_that_a_changed_account_was_given() {
+    let w = acme_has_left();
+    w.sql(
+        "UPDATE users SET public_id = id * 10; ALTER TABLE users ALTER public_id SET NOT NULL;
+         UPDATE users SET email = 'bob@new.test', locale = 'en' WHERE id = 2",
+    );
+    w.run(&["hold", "add", "--tenant", "1", "--reason", "an audit"]).ok();
+    assert_conflicts(&w, &["first lift its legal hold"]);
+    undo_skipping(&w, 1);
+    let users = w.rows("SELECT email, locale, public_id FROM users ORDER BY id");
+    assert_eq!(users, ["ann@acme.test|da|10", "bob@new.test|en|20"]);
 }
 
 #[test]

@@ -110,3 +110,16 @@ fn a_later_stray_does_not_take_the_place_of_a_row_s_file() {
     undo(&w, 1).ok().says("0 blocks, 1 file");
     assert_eq!((w.all_files(), w.read("store/t/1/a")), (vec!["t/1/a".to_owned()], "t/1/a".to_owned()));
 }
+
+#[test]
+fn a_copy_that_was_cut_short_is_a_conflict() {
+    let w = undoable(World::orgs());
+    w.add_files("notes", ONE, &["kept", "torn"]);
+    w.split(ONE);
+    let torn = copies(&w).find(|copy| w.read(&format!("store/{copy}")) == "torn").unwrap();
+    fs::write(w.store().join(torn), "t").unwrap();
+
+    undo(&w, 1).exits(1).says("shorter than it was");
+    undo_skipping(&w, 1).says("skipped: 1 in store default");
+    assert_eq!((w.ids("notes"), w.all_files()), (vec![1, 2], vec!["kept".to_owned()]));
+}

@@ -1,8 +1,10 @@
+use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::{REQUESTS, age, undoable};
+use super::{REQUESTS, age, restorable, undo, undoable};
 use crate::outside::hooks::add_hook;
 use crate::outside::receiver::Receiver;
+use crate::shapes::shape::{ACME, rule, with_orgs};
 use crate::support::World;
 use crate::support::clinic::{NORTH, SOUTH};
 
@@ -126,4 +128,133 @@ fn with_no_window_a_final_hook_follows_done() {
     add_hook(&w, &receiver, "search", "when = 'after'");
     w.split(NORTH);
     assert_eq!(events(&receiver), ["tenant.left", "tenant.erased"]);
+}
+
+#[test]
+fn the_flag_goes_back_into_the_column_that_it_came_from_whatever_the_policy_names_by_then() {
+    let [off, active] = ["column = 'off', yes = 'true', no = 'false'", "column = 'active', yes = 'false', no = 'true'"]
+        .map(|keys| format!("disabled = {{ {keys} }}"));
+    for (first, ending) in ["# no flag", &off].into_iter().cartesian_product(["cancel", "undo"]) {
+        let w = undoable(with_orgs(
+            "ALTER TABLE orgs ADD off boolean NOT NULL DEFAULT false, ADD active boolean NOT NULL DEFAULT true;
+             CREATE TABLE notes (id int PRIMARY KEY, org_id int)",
+            &format!("{first}{}", rule("notes", "owned", "")),
+        ));
+        w.configure("worker.grace = '1 day'");
+        w.request(ACME);
+        w.run_once();
+        w.edit_policy(first, &active);
+        if ending == "undo" {
+            suspended_for(&w, "2 days");
+            undo(&w, 1).ok();
+        } else {
+            w.run(&["cancel", "1"]).ok();
+        }
+        assert_eq!(w.ids("orgs WHERE active AND NOT off"), [0, 1, 2, 3], "{first}, {ending}");
+    }
+}
+
+#[test]
+fn an_undo_enables_the_tenant_in_the_column_that_has_replaced_its_flag() {
+    let off = "column = 'off', yes = 'true', no = 'false'";
+    let active = "column = 'active', yes = 'false', no = 'true'";
+    let since = "column = 'since', yes = 'now()', no = 'NULL'";
+    let migrations = [
+        ("UPDATE orgs SET active = NOT off; ALTER TABLE orgs DROP off", active),
+        ("UPDATE orgs SET since = now() WHERE off; ALTER TABLE orgs DROP off", since),
+        ("UPDATE orgs SET since = now() WHERE off", since),
+    ];
+    for (migration, keys) in migrations {
+        let w = undoable(with_orgs(
+            "ALTER TABLE orgs ADD off boolean NOT NULL DEFAULT false; CREATE TABLE notes (id int PRIMARY KEY, org_id int)",
+            &format!("disabled = {{ {off} }}{}", rule("notes", "owned", "")),
+        ));
+        w.split(ACME);
+        w.sql(&format!(
+            "ALTER TABLE orgs ADD active boolean NOT NULL DEFAULT true, ADD since timestamptz; {migration}"
+        ));
+        w.edit_policy(off, keys);
+        w.run(&["approve", "--yes"]).ok();
+        super::undo_skipping(&w, 1);
+        assert_eq!(w.ids("orgs WHERE active AND since IS NULL"), [0, 1, 2, 3], "{migration}");
+    }
+}
+
+#[test]
+fn a_third_state_comes_back_into_a_column_that_has_become_an_enum() {
+    let w = with_orgs(
+        "ALTER TABLE orgs ADD state text DEFAULT 'unpaid'",
+        r#"disabled = { column = 'state', yes = "'closed'", no = "'active'" }"#,
+    );
+    w.configure("worker.grace = '1 day'");
+    w.request(ACME);
+    w.run_once();
+    w.sql(
+        "CREATE TYPE state AS ENUM ('active', 'unpaid', 'closed');
+         ALTER TABLE orgs ALTER state DROP DEFAULT, ALTER state TYPE state USING state::state",
+    );
+    w.run(&["cancel", "1"]).ok();
+    assert_eq!(w.ids("orgs WHERE state = 'unpaid'"), [0, 1, 2, 3]);
+}
+
+#[test]
+fn a_half_split_that_is_retried_and_cancelled_is_still_a_problem() {
+    let w = undoable(World::quiet_crowd().in_chunks_of(10));
+    w.split_up_to(NORTH, 1);
+    w.sql("UPDATE clinics SET is_disabled = false WHERE id = north()");
+    w.run_once();
+    for command in [["enable", NORTH.0], ["retry", "1"], ["cancel", "1"]] {
+        w.run(&command).ok();
+    }
+    assert!(w.problems().contains("offboard undo 1"), "{}", w.problems());
+}
+
+#[test]
+fn a_request_that_fails_after_its_before_hook_says_that_the_tenant_stays() {
+    let (w, receiver) = (World::clinic(), Receiver::start());
+    ["before", "undone"].iter().for_each(|when| add_hook(&w, &receiver, when, &format!("when = '{when}'")));
+    w.sql(
+        "ALTER TABLE users ADD CONSTRAINT stays CHECK (clinic_id <> '00000000-0000-0000-0000-000000000001') NOT VALID",
+    );
+    let request = w.request(NORTH);
+    w.run(&["run", "--once"]);
+    assert_eq!(
+        (w.state(request), events(&receiver)),
+        ("failed".into(), vec![json!("tenant.leaving"), json!("tenant.restored")])
+    );
+}
+
+#[test]
+fn a_half_split_that_was_retried_in_vain_is_still_undone() {
+    let w = undoable(World::quiet_crowd().in_chunks_of(10));
+    let before = restorable(&w);
+    w.split_up_to(NORTH, 1);
+    w.sql("UPDATE clinics SET trade_name = trade_name || '!', is_disabled = false WHERE id = north()");
+    w.run_once();
+    w.run(&["enable", NORTH.0]).ok();
+    w.run(&["retry", "1"]).ok();
+    undo(&w, 1).exits(1).says("offboard cancel 1");
+    w.run_once();
+    assert!(w.state(1) == "rejected" && w.problems().contains("offboard undo 1"), "{}", w.problems());
+
+    w.sql("UPDATE clinics SET trade_name = rtrim(trade_name, '!') WHERE id = north()");
+    undo(&w, 1).ok();
+    w.run_once();
+    restorable(&w).assert_same(&before);
+}
+
+#[test]
+fn the_final_hook_of_a_request_that_was_given_up_is_not_sent_while_a_later_one_can_be_undone() {
+    let (w, receiver) = (undoable(World::quiet_crowd().in_chunks_of(10)), Receiver::start());
+    add_hook(&w, &receiver, "final", "when = 'final'");
+    w.split_up_to(NORTH, 1);
+    w.sql("UPDATE clinics SET is_disabled = false WHERE id = north()");
+    w.run_once();
+    w.run(&["enable", NORTH.0]).ok();
+    w.split(NORTH);
+    for (request, sent) in [("1", 0), ("2", 1)] {
+        w.run(&["finalise", request]).ok();
+        w.run_once();
+        assert_eq!(events(&receiver).len(), sent);
+    }
 }

@@ -96,7 +96,7 @@ fn moves_under(rule: &Rule, alias: &str) -> String {
 fn given<'a>(plan: &'a Plan, table: &'a Table, rule: &'a Rule, alias: &'a str) -> impl Fn(&Column) -> Option<String> {
     let values = values::of(plan, table, rule, Fate::Move);
     move |column| {
-        let at = values.iter().position(|value| value.target == Some(column))?;
+        let at = values::place(&values, column)?;
         Some(format!("CASE WHEN {} THEN {alias}.ob_values[{}] END", moves_under(rule, alias), at + 1))
     }
 }

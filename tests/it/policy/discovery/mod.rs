@@ -2,6 +2,7 @@
 
 mod columns;
 mod draft;
+mod frameworks;
 mod links;
 mod people;
 mod proofs;

@@ -1,6 +1,9 @@
 //! Looks in what has been decided for signs that the policy is wrong.
 
+mod ownerless;
+
 use itertools::Itertools;
+pub use ownerless::{is_ownerless, spared_by};
 
 use super::collisions;
 use super::executor::{Step, each};
@@ -23,7 +26,7 @@ pub fn steps(reach: &Reach, is_first: bool) -> Vec<Step> {
     each(itertools::chain!(
         links.filter_map(|link| crosses_out(reach, link)),
         whole.clone().flat_map(|link| crosses_in(reach, link)),
-        whole.clone().filter_map(|link| ownerless_holder(reach, link)),
+        whole.clone().flat_map(|link| ownerless::doubts(reach, link)),
         whole.filter_map(|link| kept_by_need(reach, link)),
         reach.tables().flat_map(|table| collisions::doubts(reach, table)),
         reach.rules().filter(|_| is_first).filter_map(|(table, rule)| unmatched_rule(table, rule)),
@@ -47,14 +50,13 @@ pub fn column<'l>(reach: &Reach, link: &'l Link) -> &'l str {
 /// Whether the link is meant to join tenants, for rows under `rule`.
 fn joins_tenants(reach: &Reach, link: &Link, rule: &Rule) -> bool {
     let (child, parent) = reach.ends(link);
-    let mut crosses = child.rules.iter().flat_map(|rule| &rule.spec.crosses);
     rule.role() == Role::Session
         || rule.owners.contains(&link.id)
         || rule.signers.contains(&link.id)
         || (rule.role() == Role::Record && rule.parents.contains(&link.id))
         || parent.rules.iter().flat_map(|staff| &staff.through).any(|(through, _)| *through == link.id)
         || parent.rules.iter().any(|part| part.of.contains(&link.id))
-        || crosses.any(|name| link.has_column(name.get_ref()))
+        || child.crosses(link)
 }
 
 /// Whether a row under `rule` that is to go could point at a live tenant's through `link`.
@@ -78,7 +80,14 @@ fn crosses_out(reach: &Reach, link: &Link) -> Option<Statement> {
     // Anyone who works for two tenants leaves their mark on the rows of both.
     let is_shared_account = parent.under(|rule| !rule.through.is_empty());
     let is_live = sql::any_of(reach.plan.belongs(parent, Tenants::Neighbours));
-    let crosses = sql::all![sql::any!["ob_w.ob_fate = 'anonymise'", sql::not(is_shared_account)], is_live];
+    // A tenant in JSON may be a mere mention, in the row of someone who has no tie to it.
+    let is_overruled = |rule: &Rule| {
+        rule.parents.contains(&link.id)
+            && reach.plan.links_of(&rule.parents).any(Link::is_in_json)
+            && reach.lists(parent)
+    };
+    let is_stranger = child.rules.iter().any(is_overruled).then(|| reach.is_not_listed(parent, Condition::Always));
+    let crosses = sql::all![sql::any!["ob_w.ob_fate = 'anonymise'", sql::not(is_shared_account), is_stranger], is_live];
     if crosses.is_never() {
         return None;
     }
@@ -98,7 +107,10 @@ fn crosses_out(reach: &Reach, link: &Link) -> Option<Statement> {
         format!("a live tenant's row in `{}`", parent.name())
     };
     let cause = format!("would be removed or wiped, although `{name}` refers to {target}");
-    let mend = format!("if such a row is that tenant's, write tenant = {} in its rule", quoted(name));
+    let mend = match child.has(Role::Tenant) {
+        true => format!("if `{name}` is wrong, correct it in the tenant's row"),
+        false => format!("if such a row is that tenant's, write tenant = {} in its rule", quoted(name)),
+    };
     let suspicion = Suspicion::new(Code::Crosses, child, Some(name), cause, mend);
     Some(
         ask(suspicion, format!("find what crosses by {}", link.name), "sum(ob_n)", rows)
@@ -119,8 +131,13 @@ fn crosses_in(reach: &Reach, link: &Link) -> Option<Statement> {
     let name = column(reach, link);
     let cause =
         format!("of a live tenant would be left with `{name}` referring to a wiped account in `{}`", accounts.name());
+    // Under `through`, a row of nobody's would keep its person's account.
+    let proviso = match is_ownerless(reach, child).is_never() {
+        true => String::new(),
+        false => format!("make them one of its members, or else, if every row of `{}` has a tenant, ", child.name()),
+    };
     let mend = format!(
-        "if that person works for the live tenant, add {} to `through` in the rule of `{}`",
+        "if that person works for the live tenant, {proviso}add {} to `through` in the rule of `{}`",
         quoted(&format!("{}({name})", child.name())),
         accounts.name()
     );
@@ -137,42 +154,6 @@ pub fn referrers(reach: &Reach, link: &Link, condition: Condition) -> String {
     let (elements, name) = link.elements(child);
     let refers = sql::all![link.each().joins(name, copied("ob_w")), link.filter(), condition];
     format!("{}{elements}, {} ob_w WHERE {refers}", child.scan(), parent.work())
-}
-
-/// True for a row of `table` that should have a tenant and has none.
-pub fn is_ownerless(reach: &Reach, table: &Table) -> Condition {
-    let is_nobodys = |rule: &Rule| {
-        let first = rule.lineage().first().map(|id| &reach.plan.links[*id]);
-        let has_tenant = rule.role() == Role::Tenant
-            || first.is_some_and(|link| link.names_tenant && link.is_set(table).is_always());
-        (!has_tenant && !rule.role().is_left_alone()).then(|| {
-            sql::all![&rule.condition, sql::not(sql::any_of(reach.plan.belongs_under(table, rule, Tenants::Any)))]
-        })
-    };
-    sql::all![sql::any_of(table.rules.iter().filter_map(is_nobodys)), reach.is_not_listed(table, Condition::Always)]
-}
-
-fn ownerless_holder(reach: &Reach, link: &Link) -> Option<Statement> {
-    let (child, parent) = reach.ends(link);
-    let is_ownerless = is_ownerless(reach, child);
-    if !reach.removes_from(parent) || child.allows(Code::OwnerlessHolder) || is_ownerless.is_never() {
-        return None;
-    }
-    let holds = sql::not(child.under(|rule| reach.detach(rule, link).is_some()));
-    let rows = referrers(
-        reach,
-        link,
-        sql::all![format!("ob_w.ob_fate = 'held' AND ob_w.ob_by = {}", link.id), holds, is_ownerless],
-    );
-    let name = column(reach, link);
-    let own = child.rules.iter().flat_map(|rule| reach.plan.links_of(&rule.tenant)).map(|link| column(reach, link));
-    let cause = format!("with no tenant would keep rows of `{}` from going, through `{name}`", parent.name());
-    let mend = format!(
-        "if such a row belongs with what it refers to, write tenant = [{}] in its rule",
-        own.chain([name]).unique().map(quoted).join(", ")
-    );
-    let suspicion = Suspicion::new(Code::OwnerlessHolder, child, Some(name), cause, mend);
-    Some(ask(suspicion, format!("find who holds by {}", link.name), "count(*)", rows).when(parent, &[Fate::Held]))
 }
 
 fn kept_by_need(reach: &Reach, link: &Link) -> Option<Statement> {
