@@ -105,8 +105,8 @@ pub struct Column {
     pub required: bool,
     pub generated: bool,
     pub has_default: bool,
-    /// Its default, if that is a constant text and not empty.
-    pub default_text: Option<String>,
+    /// Its default, if that is a constant text, array or document, and not empty.
+    pub default_sql: Option<String>,
     /// Under a CHECK, its own or its domain's.
     pub checked: bool,
     /// Under a CHECK that a NULL might fail.
@@ -270,7 +270,7 @@ impl Column {
             required: false,
             generated: false,
             has_default: false,
-            default_text: None,
+            default_sql: None,
             checked: false,
             null_checked: false,
         }

@@ -67,11 +67,12 @@ columns AS MATERIALIZED (
         'generated', a.attgenerated <> '',
         'has_default', a.atthasdef OR a.attidentity <> '',
         -- Without its table, the expression is read without a lock.
-        'default_text', CASE WHEN a.attgenerated = '' AND b.typcategory = 'S' AND (a.atthasdef OR d.oid IS NOT NULL) THEN
-            replace(substring(pg_get_expr(coalesce(
+        'default_sql', CASE WHEN a.attgenerated = '' AND (a.atthasdef OR d.oid IS NOT NULL)
+                             AND (b.typcategory IN ('S', 'A') OR b.typname IN ('json', 'jsonb')) THEN
+            substring(pg_get_expr(coalesce(
                 (SELECT adbin FROM pg_attrdef WHERE adrelid = a.attrelid AND adnum = a.attnum),
                 (SELECT typdefaultbin FROM pg_type WHERE oid = a.atttypid)), 0)
-            FROM $x$^\(*'((?:[^']|'')+)'::[\w ().:]+$$x$), $$''$$, $$'$$) END,
+            FROM $x$^(?!\(*'(?:|\{}|\[])'::)(?:'(?:[^']|'')*'|::[\w .]+(?:\(\d+\))?|ARRAY|[][(), ])+$$x$) END,
         'checked', k.root IS NOT NULL OR coalesce(d.checked, false),
         'null_checked', coalesce(k.minds_null, false) OR coalesce(d.minds_null, false)
     ) ORDER BY a.attnum) AS list

@@ -3,7 +3,7 @@
 use super::Plan;
 use super::fields::texts_in;
 use super::model::{Rule, Table};
-use crate::catalog::Family;
+use crate::catalog::{Column, Family};
 use crate::policy::{FileKey, Text};
 use crate::sql::{self, Condition};
 
@@ -24,6 +24,8 @@ pub struct FileSource<'a> {
     pub key: String,
     /// For a column with several files, their names or URLs as an array.
     list: Option<String>,
+    /// False for what the column's default names, such as a stock picture, which is the application's.
+    is_own: Option<String>,
     base: Option<&'a Text>,
     /// The column, when the entry reads no more than that.
     pub column: Option<&'a str>,
@@ -50,24 +52,37 @@ pub fn sources<'a>(table: &'a Table, rule: &'a Rule) -> impl Iterator<Item = Fil
             FileKey::Column(name) => (table.column(name.get_ref()), Some(name.get_ref())),
             FileKey::Expression(text) | FileKey::Prefix(text) => (sql::expression(text.get_ref()), None),
         };
-        let list = column.and_then(|name| table.relation.column(name)).and_then(|column| match column.family {
-            Family::Array => Some(key.clone()),
-            Family::Json => Some(texts_in(&format!("{key}::jsonb"))),
-            _ => None,
-        });
-        let key = format!("{}::text", if list.is_some() { "ob_file" } else { &key });
+        let found = column.and_then(|name| table.relation.column(name));
+        let list = found.and_then(|column| list_in(column, &key));
+        let written = format!("{}::text", if list.is_some() { "ob_file" } else { &key });
         FileSource {
             table,
             rule,
             store: &files.store,
             text: files.key.text(),
-            key: files.base.iter().fold(key, |url, base| key_in_url(&url, base.get_ref())),
+            is_own: found.and_then(|column| is_no_default(column, &written)),
+            key: files.base.iter().fold(written, |url, base| key_in_url(&url, base.get_ref())),
             list,
             base: files.base.as_ref(),
             column: column.map(String::as_str),
             is_prefix: matches!(files.key, FileKey::Prefix(_)),
         }
     })
+}
+
+/// The files in `value` as an array, if the column has several.
+fn list_in(column: &Column, value: &str) -> Option<String> {
+    match column.family {
+        Family::Array => Some(value.to_owned()),
+        Family::Json => Some(texts_in(&format!("{value}::jsonb"))),
+        _ => None,
+    }
+}
+
+fn is_no_default(column: &Column, written: &str) -> Option<String> {
+    let default = format!("({})", column.default_sql.as_ref()?);
+    let named = list_in(column, &default).unwrap_or(format!("ARRAY[{default}]"));
+    Some(format!("({written} = ANY ({named}::text[])) IS NOT TRUE"))
 }
 
 /// What follows `base` in `url`, decoded and without its query. NULL for a URL that leads elsewhere.
@@ -107,18 +122,13 @@ impl FileSource<'_> {
     /// All that one row names, as one text.
     pub fn value(&self) -> String {
         match &self.list {
-            Some(list) => format!("ARRAY(SELECT {} FROM unnest({list}) ob_file)::text", self.key),
+            Some(list) => format!("ARRAY(SELECT {} FROM unnest({list}) ob_file)::text", self.own_key()),
             None => self.own_key(),
         }
     }
 
-    /// NULL for the column's default, such as a stock picture, which is the application's and every new row's.
     fn own_key(&self) -> String {
-        let default =
-            self.column.and_then(|name| Some((name, self.table.relation.column(name)?.default_text.as_ref()?)));
-        default.map_or(self.key.clone(), |(name, default)| {
-            format!("CASE WHEN {}::text <> {} THEN {} END", self.table.column(name), sql::literal(default), self.key)
-        })
+        self.is_own.iter().fold(self.key.clone(), |key, is_own| format!("CASE WHEN {is_own} THEN {key} END"))
     }
 
     /// A FROM item with each key of such a `value`, as `ob_key`.

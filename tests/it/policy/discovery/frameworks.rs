@@ -117,6 +117,25 @@ fn the_file_that_a_columns_default_names_is_nobodys() {
 }
 
 #[test]
+fn so_are_the_files_in_a_lists_default() {
+    for (column, own) in [
+        ("text[] DEFAULT '{stock/$1.png,NULL}'", "ARRAY['stock/$1.png', 'own/2.png']"),
+        ("varchar(99)[] DEFAULT ARRAY['stock/$1.png']", "ARRAY['stock/$1.png', 'own/2.png']"),
+        (r#"jsonb DEFAULT '["stock/$1.png"]'"#, r#"'["stock/$1.png", "own/2.png"]'"#),
+    ] {
+        let sites = format!(
+            "CREATE TABLE sites (id int PRIMARY KEY, org_id int NOT NULL REFERENCES org, pictures {column});
+             INSERT INTO sites VALUES (1, 1, DEFAULT), (2, 1, {own}), (3, 2, {});",
+            own.replace("stock/$1", "own/3").replace("own/2", "own/4")
+        );
+        let w = world(&[&sites], &[&ruled("sites", "owned", "files = ['pictures']")]);
+        ["own/2.png", "own/3.png", "own/4.png", "stock/$1.png"].into_iter().for_each(|key| w.put_file(key));
+        w.split(ONE);
+        assert_eq!(w.files(), ["own/3.png", "own/4.png", "stock/$1.png"], "{column}");
+    }
+}
+
+#[test]
 fn attachments_whose_folders_are_not_found_stop_the_request() {
     let w = world(
         &["CREATE TABLE documents (id int PRIMARY KEY, org_id int NOT NULL, scan_file_name text, scan_file_size int);
