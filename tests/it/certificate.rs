@@ -113,10 +113,18 @@ fn it_names_the_successor_the_services_that_confirmed_and_the_copy_for_an_undo()
     );
     assert_eq!((&first["successor"], &first["final_at"]), (&json!("two"), &Value::Null));
 
-    w.run(&["finalise", "1"]).ok();
+    receiver.answer(503, &[]);
+    w.run(&["finalise", "1"]);
+    let (unsent, page) = issue(&w, "unsent");
+    assert!(page.contains("search has yet to confirm the order to erase"), "{page}");
+    assert_eq!(unsent["unconfirmed"], json!(["search"]));
+
+    receiver.answer(200, &[]);
+    w.sql("UPDATE offboard.outbox SET due_at = now()");
     w.run_once();
     let page = issue(&w, "later").1;
     assert!(page.contains("The last copy") && page.contains("search confirmed the order to erase"), "{page}");
+    assert!(!page.contains("yet to confirm"), "{page}");
 }
 
 #[test]

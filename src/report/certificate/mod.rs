@@ -116,6 +116,8 @@ pub struct Today {
     /// When the files' copies for an undo last left their store.
     pub copies_deleted_at: Option<Time>,
     pub confirmed: Vec<Confirmed>,
+    /// The outside services whose order to erase is still in the outbox.
+    pub unconfirmed: Vec<String>,
     pub search: Option<Search>,
 }
 

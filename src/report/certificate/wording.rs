@@ -184,7 +184,9 @@ impl Certificate {
         });
         let none =
             self.today.confirmed.is_empty().then(|| "No outside service is on record as having confirmed.".to_owned());
-        [search].into_iter().chain(confirmed).chain(none).collect()
+        let unconfirmed = (self.today.unconfirmed.iter())
+            .map(|service| format!("The outside service {service} has yet to confirm the order to erase."));
+        [search].into_iter().chain(confirmed).chain(none).chain(unconfirmed).collect()
     }
 
     fn other_copies(&self) -> Vec<String> {
