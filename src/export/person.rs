@@ -36,7 +36,12 @@ fn rows(plan: &Plan, table: &Table, rule: &Rule, path: &[TableId]) -> Vec<Condit
         found.extend(theirs(link.parent).into_iter().map(under));
     }
     for link in plan.links_of(&rule.of) {
-        found.extend(theirs(link.child).into_iter().map(|owner| plan.is_pointed_at(link, owner).into()));
+        // A record on their object may have an earlier owner's address.
+        let owners = &plan.tables[link.child];
+        let is_no_record = sql::not(owners.under(|rule| rule.role() == Role::Record));
+        let is_theirs_alone = sql::any![is_no_record, names_nobody_else(plan, owners, link)];
+        let of = |owner| plan.is_pointed_at(link, sql::all![owner, &is_theirs_alone]).into();
+        found.extend(theirs(link.child).into_iter().map(of));
     }
     if rule.role() == Role::Object && rule.spec.claimed.is_some() {
         found.extend(plan.ways_to_possessions(table, rule, false).iter().map(|way| way.test()));

@@ -15,6 +15,7 @@ use super::sweep::Grace;
 use super::{Session, archives, blocked_prefixes, record};
 use crate::db::query;
 use crate::outbox;
+use crate::plan::is_person;
 use crate::stores::key;
 use crate::tenants::departed;
 
@@ -150,10 +151,14 @@ impl Search<'_> {
 
     /// The archives, and the files elsewhere that are still to be deleted.
     fn outbox(&mut self) -> Result<()> {
-        let (seal, select) = (self.session.app.seal()?, "SELECT * FROM offboard.exports WHERE tenant_id = $1");
+        let (seal, select) = (self.session.app.seal()?, "SELECT * FROM offboard.exports_about WHERE leaver = $1");
         let select = query(select).text(self.tenant);
+        let why = match is_person(self.tenant) {
+            true => "a tenant's export, which may include them, until it expires",
+            false => "the tenant's export, until it expires",
+        };
         for (_, store, key) in self.session.app.db.blocking(|conn| archives::all(conn, &seal, select))? {
-            self.add(&store, Some("the tenant's export, until it expires"), self.existing(&store, vec![key])?.len());
+            self.add(&store, Some(why), self.existing(&store, vec![key])?.len());
         }
         let doomed = r#"tenant_id = $1 AND (data ->> 'of' IN ('rows', 'own') OR data @> '{"is_prefix": false, "is_blocked": false}')"#;
         let doomed = self.session.spool(|conn, seal, spool| {

@@ -100,10 +100,13 @@ pub fn identity(table: &Table) -> &[Column] {
     if table.key.is_empty() { &table.relation.columns } else { &table.key }
 }
 
-/// The columns that say which row it is, and whose.
+/// The columns that say which row it is, and whose. An object that a successor has given another owner stays with it.
 pub fn anchors(plan: &Plan, table: &Table) -> Vec<String> {
     let says_whose = |column: &Column| {
-        table.rules.iter().flat_map(|rule| plan.links_of(&rule.tenant)).any(|link| link.has_column(&column.name))
+        let owners = table.rules.iter().flat_map(|rule| plan.links_of(&rule.owners));
+        let tenants = table.rules.iter().flat_map(|rule| plan.links_of(&rule.tenant));
+        let mut links = tenants.chain(owners.filter(|link| plan.successor.is_some() && !link.is_in_json()));
+        links.any(|link| link.has_column(&column.name))
     };
     let columns = table.relation.columns.iter().filter(|column| table.key.contains(column) || says_whose(column));
     columns.map(|column| column.name.clone()).collect()

@@ -6,6 +6,8 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::model::{Link, Rule, Table, key_text};
 use super::tenancy::{Tenants, Way};
 use super::{Plan, draft_as};
@@ -118,15 +120,22 @@ impl Plan {
         Some(named.chain([earlier]).collect())
     }
 
-    /// The ways to the objects that the scope's persons own, or that one of their followers points at from a table that
-    /// `claimed` reads; with `guesses`, or may read through a function. They can overlap.
+    /// The ways to the objects that the scope's persons own, that name them in a column that `claimed` reads, or that
+    /// one of their followers points at from a table that it reads; with `guesses`, or may read through a function.
+    /// They can overlap.
     pub fn ways_to_possessions(&self, table: &Table, rule: &Rule, guesses: bool) -> Vec<Way> {
         let is_asked = |link: &&Link| {
             let mut reads = rule.spec.claimed.iter().map(|text| self.reads(table, text));
             reads.any(|reads| guesses && reads.is_opaque || reads.tables.contains(self.tables[link.child].name()))
         };
-        let mut ways: Vec<Way> =
-            rule.owners.iter().flat_map(|owner| self.ways(table, &[*owner], Tenants::Scope, &[])).collect();
+        let names_a_claimant = |link: &&Link| {
+            let is_read = |text| self.reads(table, text).own.iter().any(|name| link.has_column(name));
+            let is_to_a_person = self.tables[link.parent].rules.iter().any(|rule| rule.is_customer);
+            is_to_a_person && !link.is_list() && rule.spec.claimed.iter().any(is_read)
+        };
+        let claimants = self.links_of(&table.outgoing).filter(names_a_claimant).map(|link| link.id);
+        let owners = rule.owners.iter().copied().chain(claimants).unique();
+        let mut ways: Vec<Way> = owners.flat_map(|owner| self.ways(table, &[owner], Tenants::Scope, &[])).collect();
         for link in self.links_of(&table.incoming).filter(is_asked) {
             let followers = &self.tables[link.child];
             for follower in followers.rules.iter().filter(|follower| follower.role() == Role::Follows) {

@@ -1,11 +1,5 @@
 -- What is kept of the tenant of request $1, and what has happened since its split.
 WITH request AS (SELECT id, tenant_key AS tenant, created_at, replayed_at FROM offboard.decommission_requests WHERE id = $1),
--- A person is named by other leavers' blocks too.
-naming AS (
-    SELECT unnest(n.block_ids) FROM request r JOIN offboard.tombstones t ON t.tenant_id = r.tenant AND t.revived_at IS NULL
-    JOIN offboard.needs n ON (n.table_name, n.columns, ARRAY[n.key]) = (t.table_name, '', t.key)
-    WHERE offboard.is_person(r.tenant)
-),
 -- An entry that a replay took in tells of a history that the database has lost, and that it has lived again since.
 since AS (
     SELECT a.* FROM offboard.audit_log a, request r
@@ -22,11 +16,11 @@ SELECT
                expires_at <= now() AS is_lapsed, tenants && ARRAY(SELECT tenant_id FROM offboard.undo_windows) AS awaits_undo,
                count(*) AS blocks, sum(size) AS rows,
                min(expires_at) AS first_expiry, max(expires_at) AS last_expiry
-        FROM offboard.blocks b WHERE tenant = ANY (tenants) OR b.id IN (TABLE naming)
+        FROM offboard.blocks b WHERE tenant = ANY (tenants) OR b.id IN (SELECT block_id FROM offboard.blocks_naming WHERE person = tenant)
         GROUP BY 1, 2, 3, 4, 5, 6 ORDER BY 3, 1, 2, 4, 5, 6) kept) AS kept,
     (SELECT coalesce(json_object_agg(table_name, count), '{}') FROM (
         SELECT table_name, count(*) FROM offboard.tombstones WHERE tenant_id = tenant AND revived_at IS NULL GROUP BY 1) t) AS anonymised,
-    ARRAY(SELECT expires_at FROM offboard.exports WHERE tenant_id = tenant ORDER BY 1) AS exports_kept_until,
+    ARRAY(SELECT expires_at FROM offboard.exports_about WHERE leaver = tenant ORDER BY 1) AS exports_kept_until,
     EXISTS (SELECT FROM offboard.outbox WHERE tenant_id = tenant AND task <> 'hook') AS has_work_left,
     (SELECT count(*) > 1 FROM offboard.decommission_requests WHERE tenant_key = tenant AND split_at IS NOT NULL AND state <> 'undone')
         OR NOT EXISTS (SELECT FROM offboard.departed_tenants WHERE tenant_id = tenant) AS is_key_reused,

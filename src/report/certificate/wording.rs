@@ -198,8 +198,10 @@ impl Certificate {
                 time(it.expires_at)
             )
         });
+        let archive =
+            if self.tenant.is_person { "An archive of a tenant's data, which may include them," } else { "An archive" };
         let exports = (self.today.exports_kept_until.iter())
-            .map(|at| format!("An archive is kept until the first cleanup after {}.", time(*at)));
+            .map(|at| format!("{archive} is kept until the first cleanup after {}.", time(*at)));
         let stores = self
             .files
             .store_keeps_copies

@@ -46,8 +46,12 @@ impl Trial<'_> {
         let ids = format!("SELECT unnest('{{{}}}'::bigint[])", taken.blocks.iter().format(","));
         self.keep(conn, "a different file is at one of its old keys now", &ids)?;
         if !is_resumed {
+            // An erased person's object may have waited for another tenant's records, and is then filed under that one.
+            let claimable = undo.plan.tables.iter().filter(|table| table.rules.iter().any(|rule| rule.spec.can_move()));
+            let claimable = sql::literals(claimable.flat_map(|table| &table.names));
             let others = format!(
-                "SELECT json_build_array({is_erased}, count(*)) FROM offboard.blocks b WHERE $2 = ANY (tenants) \
+                "SELECT json_build_array({is_erased}, count(*)) FROM offboard.blocks b WHERE ($2 = ANY (tenants) \
+                 OR object_table = ANY ({claimable}) AND id IN (SELECT block_id FROM offboard.blocks_naming WHERE person = $2)) \
                  AND blocked_at >= (SELECT split_at FROM offboard.decommission_requests WHERE id = $1) \
                  AND NOT EXISTS (SELECT FROM pg_temp.ob_joined j WHERE j.id = b.id) GROUP BY b.tenants"
             );

@@ -1,10 +1,11 @@
 //! `person erase`.
 
-use super::{ask, erase, practice};
+use super::{ask, erase, garage, practice};
 use crate::shapes::assert_cleanup_is_idle;
 use crate::shapes::shape::{BETA, rule, with_orgs};
 use crate::support::clinic::NORTH;
 use crate::support::{World, literal};
+use crate::undo::undo;
 
 fn survivors(w: &World) -> [Vec<i64>; 5] {
     ["users", "sessions", "pets", "fosterings", "reports"].map(|table| w.ids(table))
@@ -307,6 +308,53 @@ fn the_tenant_whose_record_held_their_object_can_leave_and_their_certificate_has
     // Pet 3's retention had lapsed.
     assert_eq!(w.blocks(), ["bills 1", "pets 1", "pets 4", "pets 5"]);
     assert_cleanup_is_idle(&w);
+}
+
+#[test]
+fn an_object_that_they_claim_by_a_column_of_its_own_is_blocked() {
+    let w = garage();
+    erase(&w, 1);
+    assert_eq!(
+        (w.ids("cars"), w.blocks()),
+        (vec![3], ["addresses 1", "addresses 2", "cars 1", "cars 2"].map(String::from).to_vec())
+    );
+}
+
+#[test]
+fn an_undo_lists_their_object_that_a_later_leaver_has_blocked() {
+    let w = with_orgs(
+        "CREATE TABLE users (id int PRIMARY KEY, org_id int REFERENCES orgs, kind text, email text);
+         CREATE TABLE pets (id int PRIMARY KEY, org_id int REFERENCES orgs, owner_id int REFERENCES users);
+         CREATE TABLE reports (id int PRIMARY KEY, org_id int REFERENCES orgs, pet_id int NOT NULL REFERENCES pets);
+         INSERT INTO users VALUES (1, 0, 'client', 'user1@x.example');
+         INSERT INTO pets VALUES (1, 0, 1); INSERT INTO reports VALUES (1, 2, 1)",
+        &[
+            rule("users", "customer", "where = \"kind = 'client'\"; keep = 'kind'"),
+            rule("users", "staff", ""),
+            rule("pets", "object", "owner = 'owner_id'; retain = '5 years'"),
+            rule("reports", "record", "object = 'pet_id'"),
+        ]
+        .concat(),
+    );
+    w.configure("worker.undo = '7 days'");
+    let (before, erasure, departure) = (w.app_snapshot(), erase(&w, 1), w.split(BETA));
+    assert_eq!(w.blocks(), ["pets 1"]);
+    undo(&w, erasure).exits(1).says("undo that tenant's request first");
+    undo(&w, departure).ok();
+    undo(&w, erasure).ok();
+    w.app_snapshot().assert_same(&before);
+}
+
+#[test]
+fn verify_and_the_certificate_tell_of_an_earlier_archive_that_may_have_them() {
+    let w = World::clinic();
+    w.configure("export.store = 'default'");
+    w.split(NORTH);
+    w.run(&["person", "erase", "users", "15", "--confirm", "email=user15@example.com", "--reason", "asked"]).ok();
+    w.run_once();
+    w.run(&["verify", "--person", "users", "15"]).ok().says("a tenant's export, which may include them");
+    w.run(&["certificate", "2", "--to", "proof"]).ok();
+    assert!(w.read("proof/certificate.html").contains("which may include them"));
 }
 
 /// Nothing keeps `kind` from being wiped, and the system tenant has a row of its own that refers to user 1.

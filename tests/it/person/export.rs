@@ -5,11 +5,11 @@ use std::io::Read;
 
 use serde_json::Value;
 
-use super::practice;
+use super::{garage, practice};
+use crate::support::World;
 
-#[test]
-fn it_has_their_rows_and_files_and_the_names_of_their_blocks_and_nobody_elses_data() {
-    let w = practice();
+/// The archive of user 1, by each entry's name.
+fn exported(w: &World) -> BTreeMap<String, String> {
     w.run(&["person", "export", "users", "1", "--to", "one.zip", "--reason", "ticket 7"]).ok();
     let mut archive = zip::ZipArchive::new(std::fs::File::open(w.path("one.zip")).unwrap()).unwrap();
     let mut entries = BTreeMap::new();
@@ -18,15 +18,23 @@ fn it_has_their_rows_and_files_and_the_names_of_their_blocks_and_nobody_elses_da
         entry.read_to_string(&mut text).unwrap();
         entries.insert(entry.name().unwrap().to_string(), text);
     }
-    let ids = |table: &str| -> Vec<i64> {
-        let rows = entries
-            .iter()
-            .filter(|(name, _)| name.ends_with(&format!("/{table}.jsonl")))
-            .flat_map(|(_, text)| text.lines());
-        itertools::sorted(rows.map(|row| serde_json::from_str::<Value>(row).unwrap()["id"].as_i64().unwrap())).collect()
-    };
+    entries
+}
+
+fn ids(entries: &BTreeMap<String, String>, table: &str) -> Vec<i64> {
+    let rows = entries
+        .iter()
+        .filter(|(name, _)| name.ends_with(&format!("/{table}.jsonl")))
+        .flat_map(|(_, text)| text.lines());
+    itertools::sorted(rows.map(|row| serde_json::from_str::<Value>(row).unwrap()["id"].as_i64().unwrap())).collect()
+}
+
+#[test]
+fn it_has_their_rows_and_files_and_the_names_of_their_blocks_and_nobody_elses_data() {
+    let w = practice();
+    let entries = exported(&w);
     assert_eq!(
-        ["users", "sessions", "pets", "fosterings", "reports", "comments"].map(ids),
+        ["users", "sessions", "pets", "fosterings", "reports", "comments"].map(|table| ids(&entries, table)),
         [vec![1], vec![], vec![1, 2, 3, 4, 5, 6], vec![1, 2], vec![1, 2], vec![1, 3]]
     );
     let files: Vec<&String> =
@@ -48,4 +56,15 @@ fn it_is_refused_for_staff_and_for_a_live_tenants_customer() {
         w.run(&["person", "export", "users", id, "--to", "one.zip", "--reason", "asked"]).exits(1).says(why);
         assert!(!w.path("one.zip").exists());
     }
+}
+
+#[test]
+fn it_has_no_address_of_their_objects_earlier_owner() {
+    let entries = exported(&garage());
+    assert_eq!(["services", "addresses"].map(|table| ids(&entries, table)), [vec![1, 2], vec![2]]);
+}
+
+#[test]
+fn it_has_an_object_that_they_claim_by_a_column_of_its_own() {
+    assert_eq!(ids(&exported(&garage()), "cars"), [1, 2]);
 }

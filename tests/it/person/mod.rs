@@ -55,6 +55,30 @@ rule("comments", "follows", "parent = ['reply_to', 'pet_id']; holds = 'by_id'"),
     w
 }
 
+/// Customer 1 has bought car 1 from customer 2, and drives car 2. Car 3 is driven by customer 2.
+fn garage() -> World {
+    let w = with_orgs(
+        "CREATE TABLE users (id int PRIMARY KEY, org_id int REFERENCES orgs, email text, active boolean NOT NULL DEFAULT true);
+         CREATE TABLE cars (id int PRIMARY KEY, org_id int REFERENCES orgs, owner_id int REFERENCES users, driver_id int REFERENCES users);
+         CREATE TABLE addresses (id int PRIMARY KEY);
+         CREATE TABLE services (id int PRIMARY KEY, org_id int REFERENCES orgs, car_id int NOT NULL REFERENCES cars,
+             client_id int REFERENCES users, address_id int REFERENCES addresses);
+         INSERT INTO users VALUES (1, 1, 'user1@x.example'), (2, 1, 'user2@x.example');
+         INSERT INTO cars VALUES (1, 1, 1, NULL), (2, 1, NULL, 1), (3, 1, NULL, 2);
+         INSERT INTO addresses VALUES (1), (2); INSERT INTO services VALUES (1, 1, 1, 2, 1), (2, 1, 1, 1, 2)",
+        &[
+            rule("users", "customer", "set = { active = 'false' }"),
+            rule("cars", "object", "owner = 'owner_id'; retain = '5 years'; \
+                                    claimed = 'EXISTS (SELECT FROM users WHERE id = driver_id AND active)'"),
+            rule("services", "record", "object = 'car_id'"),
+            rule("addresses", "part", "of = 'services(address_id)'"),
+        ]
+        .concat(),
+    );
+    w.split(ACME);
+    w
+}
+
 /// Queues the erasure of a user, and returns the request's id.
 #[track_caller]
 fn ask(w: &World, id: u32) -> i64 {

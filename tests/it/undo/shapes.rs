@@ -83,6 +83,22 @@ fn references_in_lists_and_in_json_come_back_and_a_successor_keeps_its_new_rows(
 }
 
 #[test]
+fn an_object_that_the_successor_gave_to_a_customer_of_its_own_stays_with_it() {
+    let w = orgs(
+        "CREATE TABLE people (id int PRIMARY KEY, org_id int REFERENCES orgs); INSERT INTO people VALUES (1, 1), (2, 2);
+         CREATE TABLE cars (id int PRIMARY KEY, org_id int REFERENCES orgs, owner_id int REFERENCES people);
+         INSERT INTO cars VALUES (1, 1, 1), (2, 1, 1)",
+        "{ table = 'people', role = 'customer' }, { table = 'cars', role = 'object', owner = 'owner_id', retain = '1y' }",
+    );
+    let names = ["--name", "acme", "--display-name", "acme", "--successor", "2", "--successor-name", "other"];
+    w.run(&[&["request", "--id", "1"][..], &names].concat()).ok();
+    w.run_once();
+    w.sql("UPDATE cars SET owner_id = 2 WHERE id = 2");
+    undo(&w, 1).ok().says("1 in cars");
+    assert_eq!(w.rows("SELECT id, org_id, owner_id FROM cars ORDER BY 1"), ["1|1|1", "2|2|2"]);
+}
+
+#[test]
 fn cycles_partitions_and_tables_without_a_key_come_back() {
     round_trips(&orgs(
         "CREATE TABLE hens (id int PRIMARY KEY, org_id int REFERENCES orgs, egg_id int NOT NULL);
