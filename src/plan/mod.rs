@@ -38,7 +38,7 @@ pub use destination::Successor;
 pub use erasure::{Person, Subject, is_person};
 pub use files::{CREATE_FILE_LIST, FileSource};
 pub use lints::Answered;
-pub use model::{Link, LinkId, Rule, Table, TableId};
+pub use model::{Link, LinkId, Membership, Rule, Table, TableId};
 pub use moving::Mover;
 pub use needs::OUTLAST_NEEDERS;
 pub use probes::{Probe, probes};

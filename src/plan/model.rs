@@ -45,13 +45,22 @@ pub struct Rule {
     pub signers: Vec<LinkId>,
     /// For a part, the links from its owners.
     pub of: Vec<LinkId>,
-    /// For staff, the links from their memberships, each with the condition on the membership.
-    pub through: Vec<(LinkId, Condition)>,
+    pub through: Vec<Membership>,
     pub detaches: Vec<Detach>,
     pub wipes: Vec<Wipe>,
     pub signature: Vec<Wipe>,
     /// The policy calls it `customer`, although an [erasure](super::erasure) takes it for `staff`.
     pub is_customer: bool,
+}
+
+/// A link to staff from a table that says where they work. The conditions are on a row of that table.
+#[derive(Debug, Clone)]
+pub struct Membership {
+    pub link: LinkId,
+    /// It makes its person the tenant's staff.
+    pub is_staffs: Condition,
+    /// It no longer keeps its person's account.
+    pub has_ended: Condition,
 }
 
 /// A link that is nulled when its target goes.

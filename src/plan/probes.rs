@@ -48,9 +48,9 @@ pub fn probes(plan: &Plan) -> Vec<Probe> {
         }
         // An entry that did not resolve would put the two lists out of step.
         let memberships = spec.through.iter().zip(&rule.through).filter(|_| spec.through.len() == rule.through.len());
-        for (through, (link, _)) in memberships {
-            let child = &plan.tables[plan.links[*link].child];
-            through.filter.iter().for_each(|text| add("where", text, &condition(child)));
+        for (through, membership) in memberships {
+            let child = &plan.tables[plan.links[membership.link].child];
+            through.conditions().for_each(|(key, text)| add(key, text, &condition(child)));
         }
     }
     for reference in &plan.policy.references {

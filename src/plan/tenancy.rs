@@ -97,7 +97,8 @@ impl Plan {
         // Staff are the tenant's by a membership, and a part with no tenant of its own by an owner.
         let unowned = self.none_set(table, &rule.tenant);
         let of = rule.of.iter().map(|link| (*link, &Condition::Always, &unowned));
-        let pointed_at = rule.through.iter().map(|(link, filter)| (*link, filter, &Condition::Always)).chain(of);
+        let pointed_at =
+            rule.through.iter().map(|through| (through.link, &through.is_staffs, &Condition::Always)).chain(of);
         let mut indirect = Vec::new();
         for (link, filter, condition) in pointed_at.filter(|(link, ..)| !path.contains(&self.links[*link].child)) {
             let link = &self.links[link];

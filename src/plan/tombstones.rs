@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::Plan;
-use super::model::{Link, LinkId, Rule, TENANT_TABLE, Table};
+use super::model::{Link, LinkId, Membership, Rule, TENANT_TABLE, Table};
 use super::tenancy::Tenants;
 use super::work::copy_of;
 use crate::policy::Role;
@@ -12,6 +12,7 @@ use crate::sql::{self, Condition};
 /// What keeps a tombstone, when it is no reference's name.
 pub const REFUSED_BY_TRIGGER: &str = "a trigger";
 pub const REFUSED_BY_BLOCK: &str = "a blocked row";
+const REFUSED_BY_JOURNAL: &str = "a row that an undo may bring back";
 
 /// The statements that try to delete tombstones of one table. `$1` holds their ids.
 pub struct Sweep {
@@ -93,17 +94,20 @@ impl Plan {
     }
 
     /// For each membership table, true for a person with a row in it that is not one of `departed`'s, or that moves.
-    /// The `where` of `through` is not asked: any tie to a live tenant keeps an account.
+    /// The `where` of `through` is not asked: any tie to a live tenant keeps an account, until it has `ended`.
     pub fn live_memberships(&self, staff: &Rule, departed: Tenants) -> Vec<String> {
-        let live = |link: &Link| self.is_pointed_at(link, self.is_live_membership(link, departed));
-        staff.through.iter().map(|(link, _)| live(&self.links[*link])).collect()
+        let live = |through: &Membership| {
+            self.is_pointed_at(&self.links[through.link], self.is_live_membership(through, departed))
+        };
+        staff.through.iter().map(live).collect()
     }
 
     /// True for such a row of the link's child. One of nobody's counts too, and raises a doubt.
-    pub fn is_live_membership(&self, link: &Link, departed: Tenants) -> Condition {
-        let memberships = &self.tables[link.child];
+    pub fn is_live_membership(&self, through: &Membership, departed: Tenants) -> Condition {
+        let memberships = &self.tables[self.links[through.link].child];
         let ending = memberships.rules.iter().filter(|rule| rule.role() != Role::Customer);
-        sql::not(sql::any_of(ending.flat_map(|rule| self.belongs_under(memberships, rule, departed))))
+        let is_departeds = sql::any_of(ending.flat_map(|rule| self.belongs_under(memberships, rule, departed)));
+        sql::not(sql::any![is_departeds, &through.has_ended])
     }
 
     pub fn sweep(&self, table: &Table) -> Sweep {
@@ -148,7 +152,13 @@ impl Plan {
             }
         }
         prepare.extend(self.keeping_keys(table, "ob_t.ob_tenant", None, || rows.clone(), table.columns()));
+        let pinned = format!(
+            "SELECT ob_t.ob_id FROM {rows} JOIN {} ON ob_pin.key = {} AND ob_pin.tenant_id <> ob_t.ob_tenant",
+            table.pins(),
+            table.key_as_stored()
+        );
         obstacles.push((REFUSED_BY_BLOCK.to_owned(), select(self.is_needed(table, table.columns(), false))));
+        obstacles.push((REFUSED_BY_JOURNAL.to_owned(), pinned));
         Sweep {
             lock: format!("SELECT FROM {rows} FOR UPDATE OF {}", table.alias()),
             obstacles,
@@ -212,6 +222,14 @@ impl Table {
     /// `value` of the tombstone `ob_t` with that stored key, or NULL. As a look-up, it never reads other tenants'.
     pub fn tombstone(&self, key: &str, value: &str) -> String {
         format!("(SELECT {value} {} LIMIT 1)", self.tombstones_of(key))
+    }
+
+    /// For FROM: its rows that another leaver's journal refers to, as `ob_pin`.
+    pub fn pins(&self) -> String {
+        format!(
+            "(SELECT * FROM offboard.pins WHERE tenant_id IN (SELECT tenant_id FROM offboard.undo_windows) AND {}) ob_pin",
+            self.is_named_by("table_name")
+        )
     }
 
     fn tombstones_of(&self, key: &str) -> String {

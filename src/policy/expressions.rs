@@ -27,7 +27,9 @@ impl Policy {
             for through in &rule.through {
                 let name = through.table.get_ref();
                 let tables = [Some(name.clone()), name.parse::<Columns>().ok().map(|named| named.table)];
-                found.extend(tables.iter().flatten().filter_map(|table| Some(about(table, through.filter.as_ref()?))));
+                for (_, text) in through.conditions() {
+                    found.extend(tables.iter().flatten().map(|table| about(table, text)));
+                }
             }
         }
         for reference in &self.references {

@@ -174,6 +174,17 @@ pub struct Through {
     pub table: Text,
     #[serde(rename = "where")]
     pub filter: Option<Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ended: Option<Text>,
+}
+
+impl Through {
+    /// Its SQL over a membership, by key.
+    pub fn conditions(&self) -> impl Iterator<Item = (&'static str, &Text)> {
+        [("where", &self.filter), ("ended", &self.ended)]
+            .into_iter()
+            .filter_map(|(key, text)| Some((key, text.as_ref()?)))
+    }
 }
 
 #[derive(Debug, Clone, Serialize)]

@@ -257,12 +257,12 @@ enum CountsFrom {
 
 fn through<'a>(rule: &Section<'a>, value: &'a Value<'a>) -> Option<Through> {
     if !value.get_ref().is_table() {
-        return Some(Through { table: rule.scalar("through", value)?, filter: None });
+        return Some(Through { table: rule.scalar("through", value)?, filter: None, ended: None });
     }
     let section = rule.nested("`through`", value)?;
-    section.allow(&["table", "where"], "`through`");
+    section.allow(&["table", "where", "ended"], "`through`");
     section.require("table", "\"memberships\"");
-    Some(Through { table: section.text("table")?, filter: section.text("where") })
+    Some(Through { table: section.text("table")?, filter: section.text("where"), ended: section.text("ended") })
 }
 
 fn reference(section: &Section) -> Option<Reference> {

@@ -150,6 +150,7 @@ pub fn spent(reach: &Reach, table: &Table) -> String {
 pub fn start_afresh(conn: &mut PgConnection, plan: &Plan, tenant: &str) -> Result<()> {
     let parts =
         plan.tables.iter().filter(|table| table.has(Role::Part)).flat_map(|table| table.names.clone()).collect_vec();
+    query("DELETE FROM offboard.pins WHERE tenant_id = $1").text(tenant).execute(conn)?;
     query("DELETE FROM offboard.entries WHERE tenant_id = $1 AND table_name <> ALL ($2)")
         .text(tenant)
         .texts(&parts)

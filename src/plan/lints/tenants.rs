@@ -37,7 +37,7 @@ pub fn no_tenant(plan: &Plan) -> Vec<Diagnostic> {
             let span = rule.spec.tenant.first().unwrap_or(&rule.spec.table).span();
             errors.push(Diagnostic::error(Code::NoTenant, message, help).at(span));
         }
-        for memberships in rule.through.iter().map(|(link, _)| &plan.tables[plan.links[*link].child]) {
+        for memberships in rule.through.iter().map(|through| &plan.tables[plan.links[through.link].child]) {
             // Staff are found by what a membership points at, never by what points at the membership.
             let is_indirect = |rule: &Rule| {
                 (!rule.through.is_empty() || !rule.of.is_empty())

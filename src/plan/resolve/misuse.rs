@@ -7,7 +7,7 @@ use crate::policy::Role;
 
 pub fn of_links(plan: &Plan, errors: &mut Vec<Diagnostic>) {
     for (table, rule) in plan.rules() {
-        let through: Vec<LinkId> = rule.through.iter().map(|(link, _)| *link).collect();
+        let through: Vec<LinkId> = rule.through.iter().map(|membership| membership.link).collect();
         let parent = if rule.role() == Role::Record { "object" } else { "parent" };
         let uses = [
             ("tenant", &rule.tenant),

@@ -5,10 +5,10 @@ use itertools::Itertools;
 use super::{links, names};
 use crate::catalog::{Action, Column};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::plan::model::{Detach, Link, LinkId, Rule, Table};
+use crate::plan::model::{Detach, Link, LinkId, Membership, Rule, Table};
 use crate::plan::{Plan, wipe};
 use crate::policy::{Columns, JsonPath, Role, Text, Through};
-use crate::sql::{self, Condition};
+use crate::sql;
 
 pub fn bind_all(plan: &mut Plan, errors: &mut Vec<Diagnostic>) {
     let places: Vec<(usize, usize)> = plan.rules().map(|(table, rule)| (table.id, rule.index)).collect();
@@ -18,8 +18,7 @@ pub fn bind_all(plan: &mut Plan, errors: &mut Vec<Diagnostic>) {
         let parents = [named(plan, table, &rule.spec.parent, errors), objects(plan, table, rule, errors)].concat();
         let owners = named(plan, table, &rule.spec.owner, errors);
         let signers = named(plan, table, &rule.spec.signed_by, errors);
-        let through: Vec<(LinkId, Condition)> =
-            rule.spec.through.iter().flat_map(|through| memberships(plan, table, through, errors)).collect();
+        let through = rule.spec.through.iter().flat_map(|through| memberships(plan, table, through, errors)).collect();
         let rule = &mut plan.tables[id].rules[index];
         (rule.tenant, rule.parents, rule.owners, rule.signers, rule.through) =
             (tenant, parents, owners, signers, through);
@@ -79,12 +78,7 @@ fn objects(plan: &Plan, table: &Table, rule: &Rule, errors: &mut Vec<Diagnostic>
 }
 
 /// The link from a membership to its person. Another to that table, as `invited_by`, is told apart by being nullable.
-fn memberships(
-    plan: &Plan,
-    staff: &Table,
-    through: &Through,
-    errors: &mut Vec<Diagnostic>,
-) -> Option<(LinkId, Condition)> {
+fn memberships(plan: &Plan, staff: &Table, through: &Through, errors: &mut Vec<Diagnostic>) -> Option<Membership> {
     let text = through.table.get_ref();
     let named: Option<Columns> = text.parse().ok().filter(|_| plan.catalog.relation(text).is_none());
     let (name, columns): (&str, &[String]) = named.as_ref().map_or((text, &[]), |named| (&named.table, &named.columns));
@@ -108,7 +102,9 @@ fn memberships(
     };
     // A customer's membership moves, and would make them staff of the system tenant.
     let is_staffs = sql::not(table.under(|rule| rule.is_customer));
-    Some((link.id, sql::all![through.filter.as_ref().map(|text| sql::expression(text.get_ref())), is_staffs]))
+    let [filter, ended] =
+        [&through.filter, &through.ended].map(|text| text.as_ref().map(|text| sql::expression(text.get_ref())));
+    Some(Membership { link: link.id, is_staffs: sql::all![filter, is_staffs], has_ended: sql::any![ended] })
 }
 
 fn detaches(plan: &Plan, table: &Table, rule: &Rule, errors: &mut Vec<Diagnostic>) -> Vec<Detach> {

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use super::executor::{Step, each};
+use super::pins;
 use super::reach::Reach;
 use super::spread::{Spread, spread};
 use super::work::{goes, has_fate, has_rule, points_at};
@@ -10,8 +11,8 @@ use crate::plan::needs::has_needs;
 use crate::plan::work::copied;
 use crate::plan::{Link, Table};
 use crate::policy::Role;
-use crate::split::Fate;
 use crate::split::statement::Statement;
+use crate::split::{Fate, Goal};
 use crate::sql::{self, Condition};
 
 /// Up to this many rows, a look-up for each beats a join.
@@ -19,6 +20,11 @@ const FEW_ROWS: u64 = 20_000;
 
 pub fn hold_back(reach: &Reach) -> Vec<Step> {
     let mut statements = reach.links_at_stake().flat_map(|link| hold_for_remaining(reach, link)).collect_vec();
+    if matches!(reach.goal, Goal::Repeat | Goal::Sweep) {
+        statements.extend(
+            reach.tables().filter(|table| reach.removes_from(table)).filter_map(|table| pins::hold(reach, table)),
+        );
+    }
     if !reach.blocks() {
         statements.extend(for_the_vault(reach, Fate::Held));
     }

@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use super::reach::Reach;
 use super::work::{Kind, Phase, SERIAL_BITS};
-use super::{derived, doubts, late};
+use super::{derived, doubts, late, pins};
 use crate::catalog::{self, Column, Family};
 use crate::plan::tenancy::Way;
 use crate::plan::work::copy_name;
@@ -101,6 +101,7 @@ fn copies(reach: &Reach, table: &Table) -> Vec<(String, String)> {
     let is_used = |link: &&Link| {
         let parent = reach.ends(link).1;
         reach.removes_from(parent)
+            || pins::may_lead_out(reach, link)
             || table.rules.iter().any(|rule| rule.parents.contains(&link.id) || doubts::may_cross(reach, link, rule))
             || (parent.rules.iter().any(|rule| reach.plan.can_move(parent, rule)) && reach.lists(parent))
     };

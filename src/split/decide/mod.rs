@@ -15,6 +15,7 @@ mod late;
 mod listing;
 pub mod marks;
 mod objects;
+pub mod pins;
 mod reach;
 mod samples;
 mod seeds;

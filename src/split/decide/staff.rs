@@ -73,8 +73,8 @@ fn ways_to_staff(reach: &Reach, table: &Table, rule: &Rule) -> Vec<Way> {
     ways.extend(
         (reach.is_whole() && !rule.through.is_empty()).then(|| reach.plan.way_by_entry(table, Condition::Always)),
     );
-    for (link, filter) in &rule.through {
-        let link = &reach.plan.links[*link];
+    for through in &rule.through {
+        let link = &reach.plan.links[through.link];
         let memberships = reach.ends(link).0;
         let selects = memberships.rules.iter().flat_map(|membership| {
             reach
@@ -83,9 +83,9 @@ fn ways_to_staff(reach: &Reach, table: &Table, rule: &Rule) -> Vec<Way> {
                 .into_iter()
                 .map(move |way| (membership, way))
         });
-        ways.extend(
-            selects.map(|(membership, way)| reach.plan.way_from(link, sql::all![&membership.condition, filter], &way)),
-        );
+        ways.extend(selects.map(|(membership, way)| {
+            reach.plan.way_from(link, sql::all![&membership.condition, &through.is_staffs], &way)
+        }));
     }
     ways
 }

@@ -4,6 +4,7 @@ use anyhow::Result;
 use diesel::PgConnection;
 use itertools::Itertools;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::pack::{self, Body, Group, Pack};
 use super::rows::{Field, Packed, Rows, UNIT, field};
@@ -28,6 +29,8 @@ pub enum Item {
     /// Entries that are spent.
     Forget(Vec<i64>),
     Marks(Marks),
+    /// For that leaver.
+    Pins(String, Vec<Value>),
 }
 
 pub type Sink<'s> = &'s mut dyn FnMut(&mut PgConnection, Item) -> Result<()>;

@@ -14,7 +14,8 @@ use crate::evidence::doubts::{self, Doubted, Findings};
 use crate::evidence::marks::stored;
 use crate::plan::Plan;
 use crate::seal::Seal;
-use crate::split::decide::{Decision, counts, marks};
+use crate::settings::Worker;
+use crate::split::decide::{Decision, counts, marks, pins};
 use crate::split::{Goal, Order, chunk, entries, schedule};
 use crate::tenants::rekey;
 
@@ -28,14 +29,14 @@ pub async fn write(app: &App, plan: &Arc<Plan>, owner: String, order: Order) -> 
         app.db.transaction(move |conn| entries::start_afresh(conn, &plan, &tenant)).await?;
     }
     let (sender, items) = mpsc::channel(IN_FLIGHT);
-    let (size, for_deciding, shared) = (app.settings.worker.rows_per_transaction, plan.clone(), app.clone());
+    let (for_deciding, shared) = (plan.clone(), app.clone());
     let decide = app.reading(move |conn| {
         let mut sink = |_: &mut PgConnection, item| {
             shared
                 .ensure_running()
                 .and_then(|()| sender.blocking_send(item).ok().context("the manifest is not being stored"))
         };
-        decide(conn, &for_deciding, order, size, &mut sink)
+        decide(conn, &for_deciding, order, &shared.settings.worker, &mut sink)
     });
     let (decided, id) = tokio::join!(decide, store(app, owner, items));
     let (id, (header, findings)) = (id?, decided?);
@@ -56,10 +57,10 @@ fn decide(
     conn: &mut PgConnection,
     plan: &Plan,
     order: Order,
-    size: u32,
+    worker: &Worker,
     sink: Sink,
 ) -> Result<(Option<Header>, Findings)> {
-    let Order { goal, scope, is_first } = order;
+    let (Order { goal, scope, is_first }, size) = (order, worker.rows_per_transaction);
     let mut decision = Decision::take(conn, plan, &scope, goal)?;
     chunk::require_still_departed(conn, plan, &scope)?;
     let findings = decision.look_for_doubts(conn, is_first)?;
@@ -72,6 +73,9 @@ fn decide(
     if is_first && goal == Goal::Split {
         let marks = marks::take(conn, &decision)?;
         sink(conn, Item::Marks(marks))?;
+    }
+    if !worker.undo.is_zero() {
+        pins::find(conn, &decision, |conn, pins| sink(conn, Item::Pins(scope.tenants[0].clone(), pins)))?;
     }
     let decided = decision.receipt(conn)?;
     packing::outlasting(conn, &decision, size, sink)?;
@@ -103,6 +107,7 @@ pub fn put(conn: &mut PgConnection, seal: &Seal, owner: &str, id: Option<i64>, i
     match item {
         Item::Keep(pack) => entries::keep(conn, &pack).map(|()| id),
         Item::Marks(marks) => stored::put(conn, seal, &marks).map(|()| id),
+        Item::Pins(tenant, page) => pins::store(conn, &tenant, page).map(|()| id),
         Item::Forget(ids) => {
             query("DELETE FROM offboard.entries WHERE id = ANY ($1)").ints(&ids).execute(conn).map(|_| id)
         }

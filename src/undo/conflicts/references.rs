@@ -96,9 +96,10 @@ impl Trial<'_> {
     fn lost_its_account(&self, link: &Link) -> Option<String> {
         let (plan, tenant) = (&self.undo.plan, sql::literal(&self.undo.tenant));
         let people = &plan.tables[link.parent];
-        people.rules.iter().flat_map(|rule| &rule.through).any(|(through, _)| *through == link.id).then(|| {
+        people.rules.iter().flat_map(|rule| &rule.through).find(|through| through.link == link.id).map(|through| {
             let is_anothers = format!("{} <> {tenant}", people.tombstone(&people.key_as_stored(), "ob_t.tenant_id"));
-            plan.has_parent(link, link.filter(), sql::all![is_anothers, is_tombstone(people)])
+            let is_wiped = plan.has_parent(link, link.filter(), sql::all![is_anothers, is_tombstone(people)]);
+            sql::all![is_wiped, sql::not(&through.has_ended)].to_string()
         })
     }
 

@@ -32,6 +32,18 @@ fn a_row_that_goes_refers_to_a_neighbours() {
 }
 
 #[test]
+fn a_list_that_crosses_is_not_offered_as_the_rows_tenant() {
+    let w = with_orgs(
+        &format!(
+            "{FAIRS} CREATE TABLE tours (id int PRIMARY KEY, org_id int, stops int[]); INSERT INTO tours VALUES (1, 1, '{{10,20}}')"
+        ),
+        &[rule("fairs", "owned", ""), rule("tours", "owned", ""), reference("tours(stops)", "fairs(id)")].concat(),
+    );
+    w.run(&["plan", "1"]).says("have the application hand it over").never_says("tenant = ");
+    stops_until_accepted(&w, "crosses tours stops 1");
+}
+
+#[test]
 fn a_row_that_goes_names_a_live_tenant_or_reaches_one_through_a_follower_and_a_loose_link() {
     let w = with_orgs(
         &format!(

@@ -39,7 +39,8 @@ fn verify_says_so_if_the_role_cannot_until_the_owner_has() {
     let w = hits(2);
     let (role, url) = w.create_role("worker");
     w.sql(&format!(
-        "GRANT USAGE ON SCHEMA offboard TO {role}; GRANT ALL ON ALL TABLES IN SCHEMA public, offboard TO {role};
+        "GRANT USAGE ON SCHEMA offboard TO {role}; GRANT ALL ON ALL TABLES IN SCHEMA offboard TO {role};
+         GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA public TO {role};
          GRANT ALL ON ALL SEQUENCES IN SCHEMA offboard TO {role}"
     ));
     w.configure(&format!("database.url = '{url}'"));

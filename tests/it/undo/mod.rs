@@ -3,6 +3,7 @@
 mod conflicts;
 mod crashes;
 mod detaching;
+mod earlier_leavers;
 mod files;
 mod round_trips;
 mod shapes;
@@ -46,7 +47,7 @@ fn restorable(w: &World) -> Snapshot {
 #[track_caller]
 fn assert_nothing_is_kept(w: &World) {
     let tables = "journal journal_skips blocks vault needs blocked_files large_objects large_object_pieces tombstones \
-                  entries departed_tenants manifests packs outbox";
+                  entries pins departed_tenants manifests packs outbox";
     let kept = tables.split(' ').filter(|table| w.count(&format!("offboard.{table}")) > 0);
     assert_eq!(kept.collect::<Vec<_>>(), [""; 0]);
 }

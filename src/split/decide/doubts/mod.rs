@@ -54,7 +54,7 @@ fn joins_tenants(reach: &Reach, link: &Link, rule: &Rule) -> bool {
         || rule.owners.contains(&link.id)
         || rule.signers.contains(&link.id)
         || (rule.role() == Role::Record && rule.parents.contains(&link.id))
-        || parent.rules.iter().flat_map(|staff| &staff.through).any(|(through, _)| *through == link.id)
+        || parent.rules.iter().flat_map(|staff| &staff.through).any(|through| through.link == link.id)
         || parent.rules.iter().any(|part| part.of.contains(&link.id))
         || child.crosses(link)
 }
@@ -107,9 +107,11 @@ fn crosses_out(reach: &Reach, link: &Link) -> Option<Statement> {
         format!("a live tenant's row in `{}`", parent.name())
     };
     let cause = format!("would be removed or wiped, although `{name}` refers to {target}");
-    let mend = match child.has(Role::Tenant) {
-        true => format!("if `{name}` is wrong, correct it in the tenant's row"),
-        false => format!("if such a row is that tenant's, write tenant = {} in its rule", quoted(name)),
+    let mend = match () {
+        () if child.has(Role::Tenant) => format!("if `{name}` is wrong, correct it in the tenant's row"),
+        // A list cannot say whose a row is.
+        () if link.is_list() => "if such a row is that tenant's too, have the application hand it over".to_owned(),
+        () => format!("if such a row is that tenant's, write tenant = {} in its rule", quoted(name)),
     };
     let suspicion = Suspicion::new(Code::Crosses, child, Some(name), cause, mend);
     Some(

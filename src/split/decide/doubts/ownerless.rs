@@ -6,7 +6,7 @@ use super::{ask, column, referrers};
 use crate::diagnostic::Code;
 use crate::evidence::discovery::target_exists;
 use crate::evidence::doubts::Suspicion;
-use crate::plan::{Link, Rule, Table, Tenants};
+use crate::plan::{Link, Membership, Rule, Table, Tenants};
 use crate::policy::writing::{one_or_list, quoted};
 use crate::policy::{Role, is_listed};
 use crate::split::decide::Reach;
@@ -96,17 +96,17 @@ fn of_accounts(reach: &Reach, link: &Link) -> Option<Holding> {
 /// True for an account that has a membership of nobody's by `link`, and no other kind of reason to be spared.
 pub fn spared_by(reach: &Reach, link: &Link) -> Condition {
     let (plan, accounts) = (reach.plan, reach.ends(link).1);
-    let has = |link: &Link, kind: Condition| {
-        plan.is_pointed_at(link, sql::all![plan.is_live_membership(link, Tenants::Gone), kind])
+    let has = |through: &Membership, kind: Condition| {
+        plan.is_pointed_at(&plan.links[through.link], sql::all![plan.is_live_membership(through, Tenants::Gone), kind])
     };
-    let is_nobodys = |link: &Link| is_ownerless(reach, reach.ends(link).0);
-    let is_asked = |staff: &&Rule| {
-        reach.goal == Goal::Split && staff.through.iter().any(|(id, _)| *id == link.id) && !is_nobodys(link).is_never()
-    };
-    sql::any_of(accounts.rules.iter().filter(is_asked).map(|staff| {
-        let lists = staff.through.iter().map(|(id, _)| &plan.links[*id]);
-        let no_other = lists.map(|list| format!("NOT {}", has(list, sql::not(is_nobodys(list))))).collect_vec();
-        sql::all![&staff.condition, plan.has_no_live_home(accounts, staff), has(link, is_nobodys(link)), no_other]
+    let is_nobodys = |through: &Membership| is_ownerless(reach, reach.ends(&plan.links[through.link]).0);
+    let is_asked =
+        |through: &&Membership| reach.goal == Goal::Split && through.link == link.id && !is_nobodys(through).is_never();
+    sql::any_of(accounts.rules.iter().filter_map(|staff| {
+        let through = staff.through.iter().find(is_asked)?;
+        let no_other = staff.through.iter().map(|list| format!("NOT {}", has(list, sql::not(is_nobodys(list)))));
+        let is_homeless = plan.has_no_live_home(accounts, staff);
+        Some(sql::all![&staff.condition, is_homeless, has(through, is_nobodys(through)), no_other.collect_vec()])
     }))
 }
 
