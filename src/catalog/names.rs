@@ -14,6 +14,19 @@ const SECRET_WORDS: [&str; 8] =
 /// Words that mark a time as a fact of someone's life, rather than a state of their account.
 const LIFE_WORDS: [&str; 7] = ["born", "birth", "birthday", "birthdate", "dob", "died", "death"];
 
+const PERSONAL: [&str; 10] = [
+    "email",
+    "email_address",
+    "phone",
+    "phone_number",
+    "iban",
+    "last_name",
+    "surname",
+    "street",
+    "birth",
+    "birth_date",
+];
+
 const ACCOUNTS: [&str; 6] = ["user", "staff", "employee", "admin", "person", "member"];
 
 /// A text column that ends in one of these may hold a file's key.
@@ -31,9 +44,18 @@ pub fn says_secret(name: &str) -> bool {
 }
 
 impl Relation {
+    /// Under another name, such as `accounts`, it needs an address and a password, and must not be another row's.
     pub fn has_logins(&self) -> bool {
         let has = |wanted: &[&str]| self.columns.iter().any(|column| words::has(&column.name, wanted));
-        words::ends_in(&self.bare_name, &ACCOUNTS) && has(&["email", "username", "login", "password", "name"])
+        let stands_alone = || !self.columns.iter().any(|column| column.not_null && column.looks_like_link());
+        match self.is_named_like_people() {
+            true => has(&["email", "username", "login", "password", "name"]),
+            false => has(&["email"]) && has(&["password"]) && stands_alone(),
+        }
+    }
+
+    pub fn is_named_like_people(&self) -> bool {
+        words::ends_in(&self.bare_name, &ACCOUNTS)
     }
 
     pub fn seems_to_name_files(&self, column: &Column) -> bool {
@@ -73,6 +95,10 @@ impl Column {
             && (self.is_text() || self.is_number() || self.family == Family::Uuid)
             && !is_foreign
             && !self.name.ends_with("sequential_id")
+    }
+
+    pub fn is_named_like_personal_data(&self) -> bool {
+        (self.is_text() || self.is_time()) && words::ends_in(&self.name, &PERSONAL)
     }
 
     pub fn is_named_like_a_secret(&self) -> bool {

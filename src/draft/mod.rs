@@ -13,6 +13,7 @@ mod people;
 mod render;
 mod roles;
 mod rules;
+mod sessions;
 mod tenant;
 mod tense;
 mod update;

@@ -7,8 +7,9 @@ use itertools::Itertools;
 use super::entry::{Entries, Entry, Group};
 use super::links::{Link, Schema};
 use super::people;
-use crate::catalog::{Kind, Relation};
+use crate::catalog::{Column, Kind, Relation};
 use crate::evidence::discovery::{Reading, target_exists};
+use crate::evidence::sampling::Shape;
 use crate::policy::writing::{quoted, reference, sql_name};
 
 /// Supabase's list of every file. Who uploaded one does not say whose it is.
@@ -100,25 +101,49 @@ fn entry<'a>(schema: &Schema<'a>, table: &'a Relation, going: &HashSet<i64>, is_
             if link.is_optional() { "detach" } else { "holds" },
             column = quoted(link.column()),
         )),
+        _ if let Some(advice) = personal(schema, table, going) => unknown(advice),
         _ if is_connected => shared(Group::Catalogues, "a catalogue that every tenant uses"),
         _ => shared(Group::Unconnected, "holds no tenant's data"),
     }
 }
 
+/// The choice for a table that has people's details, and that tenants' rows point at. No search looks for a catalogue's.
+fn personal(schema: &Schema, table: &Relation, going: &HashSet<i64>) -> Option<String> {
+    let rows = schema.discovery.sample.of(table);
+    let has_addresses = |column: &Column| {
+        rows.field(&column.name).is_some_and(|field| field.values().any(|value| Shape::of(value) == Shape::Address))
+    };
+    let column = table.columns.iter().find(|column| column.is_named_like_personal_data() || has_addresses(column))?;
+    let owners = schema.to(table).iter().filter(|link| going.contains(&link.child.oid) && !link.is_mention());
+    let owners = owners.map(|link| quoted(&format!("{}({})", link.child.name, link.column()))).collect_vec();
+    (!owners.is_empty()).then(|| {
+        format!(
+            "`{}` looks personal. If each row is there for those that point at it: role = \"part\", of = [{}]\n\
+             If they are everyone's: role = \"shared\", reason = \"a directory\"",
+            column.name,
+            owners.join(", ")
+        )
+    })
+}
+
 /// Offers the rule by which a file's row follows the row that names it, and its `uploader` only if there is none.
 fn uploads(schema: &Schema, uploader: &Link, going: &HashSet<i64>) -> String {
     let (table, owner) = (uploader.child, uploader.column());
-    let files = schema.discovery.files.iter().filter(|files| {
-        going.contains(&files.table.oid)
-            && files.reading == Reading::Key
-            && !files.place.is_in_json()
-            && !files.place.is_list
+    let found = schema
+        .discovery
+        .files
+        .iter()
+        .filter(|files| files.reading == Reading::Key && !files.place.is_in_json() && !files.place.is_list);
+    // The rows may be hidden from the sample, as by row-level security.
+    let unseen = schema.tables().filter(|holder| schema.discovery.sample.of(holder).count == 0).flat_map(|holder| {
+        holder.columns.iter().filter(|column| holder.seems_to_name_files(column)).map(move |column| (holder, column))
     });
-    let references = files.filter_map(|files| {
+    let files = found.map(|files| (files.table, files.place.column)).chain(unseen);
+    let references = files.filter(|(holder, _)| going.contains(&holder.oid)).filter_map(|(holder, column)| {
         let name = table.column("name")?;
-        let ends = [(format!("{}.{}", table.bare_name, sql_name(&name.name)), name, files.place.column)];
-        let to = format!("{}({})", files.table.name, files.place.name);
-        Some(reference(&format!("{UPLOADS}(name)"), &to, Some(&target_exists(files.table, ends.into_iter()))))
+        let ends = [(format!("{}.{}", table.bare_name, sql_name(&name.name)), name, column)];
+        let to = format!("{}({})", holder.name, column.name);
+        Some(reference(&format!("{UPLOADS}(name)"), &to, Some(&target_exists(holder, ends.into_iter()))))
     });
     let references = references.unique().join("\n");
     let parents = if references.is_empty() { quoted(owner) } else { format!("[\"name\", {}]", quoted(owner)) };

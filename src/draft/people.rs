@@ -1,4 +1,4 @@
-//! Recognises accounts, the ways in which they belong to a tenant, and their sessions.
+//! Recognises accounts, and the ways in which they belong to a tenant.
 
 use itertools::Itertools;
 
@@ -6,12 +6,16 @@ use super::entry::{Entries, Entry, Group};
 use super::links::{Link, Schema};
 use super::tense::Tense;
 use super::{tenant, ways};
-use crate::catalog::{Relation, words};
+use crate::catalog::{Family, Relation, words};
 use crate::evidence::sampling::Lookup;
-use crate::policy::writing::reference;
+use crate::policy::writing::{list, quoted, reference, sql_name};
 
 const MEMBERSHIPS: [&str; 9] =
     ["membership", "member", "user", "staff", "collaborator", "seat", "role", "owner", "admin"];
+/// What a list of members may be called beside the tenant and the person, as in `tenant_account_joins`.
+const JOINING: [&str; 8] = ["", "to", "has", "join", "link", "map", "relation", "access"];
+/// A membership with one of these set is over.
+const ENDINGS: [&str; 5] = ["deleted", "discarded", "removed", "left", "revoked"];
 /// PaperTrail's name for who made a change. It is all that is left of the way from a deleted row's history.
 const AUTHOR: &str = "whodunnit";
 
@@ -33,27 +37,60 @@ pub fn memberships<'s, 'a>(schema: &'s Schema<'a>, entries: &Entries, accounts: 
     let links = schema.to(accounts).iter().chain(past_profiles);
     let links = links.filter(|link| link.is_plain() && ways::reaches_tenant(entries, link.child));
     let links = links.filter(|link| link.tense <= Tense::Plain && !words::has(link.label(), &["by", "inviter"]));
-    let (from_tenants, from_lists): (Vec<&Link>, Vec<&Link>) = links
-        .partition(|link| entries[&link.child.oid].group == Group::Tenant || tenant::is_named_like_one(link.child));
+    let (from_tenants, from_lists): (Vec<&Link>, Vec<&Link>) = links.partition(|link| {
+        entries[&link.child.oid].group == Group::Tenant
+            || (tenant::is_named_like_one(link.child) && !is_named_like_a_list(entries, link))
+    });
     let owns = |link: &&Link| {
         words::has(link.label(), &["owner"]) || (entries[&link.child.oid].group == Group::Tenant && is_the_person(link))
     };
     let best =
         from_lists.into_iter().sorted_by_key(|link| (&link.child.name, !is_the_person(link), !link.is_required()));
     let (mut lists, others): (Vec<&Link>, Vec<&Link>) =
-        best.unique_by(|link| link.child.oid).partition(|link| words::ends_in(&link.child.bare_name, &MEMBERSHIPS));
-    // With no table so named and no home, a table that pairs people with something else may be the list.
-    let is_pair = |link: &&Link| link.child.unique_indexes(link.column()).any(|index| index.uses.len() == 2);
-    if lists.is_empty() && entries.get(&accounts.oid).is_none_or(|entry| !entry.ways.iter().any(Link::is_required)) {
+        best.unique_by(|link| link.child.oid).partition(|link| is_named_like_a_list(entries, link));
+    // With no home and no list of the tenant's own, a table that pairs people with something else may be that.
+    let has_home = entries.get(&accounts.oid).is_some_and(|entry| entry.ways.iter().any(Link::is_required));
+    let to_tenant = |link: &Link| {
+        let way = entries[&link.child.oid].ways.first();
+        way.filter(|way| entries[&way.parent.oid].group == Group::Tenant).map(Link::column)
+    };
+    if !has_home && !lists.iter().any(|list| to_tenant(list).is_some()) {
+        let is_pair = |link: &&Link| {
+            let mut pairs = link.child.unique_indexes(link.column()).filter(|index| index.uses.len() == 2);
+            pairs.any(|pair| lists.is_empty() || pair.uses.iter().any(|name| to_tenant(link) == Some(name)))
+        };
         let is_direct = |link: &Link| entries[&link.child.oid].group == Group::Owned;
-        lists.extend(
-            others
-                .into_iter()
-                .filter(is_pair)
-                .min_by_key(|link| (!is_direct(link), !is_the_person(link), !link.is_required())),
-        );
+        let rank = |link: &&Link| (!is_direct(link), !is_the_person(link), !link.is_required());
+        lists.extend(others.into_iter().filter(is_pair).min_by_key(rank));
     }
     lists.into_iter().chain(from_tenants.into_iter().filter(owns)).collect()
+}
+
+/// As `memberships` and `user_organizations` are.
+fn is_named_like_a_list(entries: &Entries, link: &Link) -> bool {
+    let (people, name) = (words::of(&link.parent.bare_name), words::of(&link.child.bare_name));
+    let rest = name.iter().filter(|word| !people.contains(word) && !words::has(word, &JOINING)).cloned().collect_vec();
+    let is_the_tenant = |entry: &Entry| entry.group == Group::Tenant && tenant::names(entry.table).is_meant_by(&rest);
+    let joins_them = name.iter().any(|word| people.contains(word)) && entries.values().any(is_the_tenant);
+    words::ends_in(&link.child.bare_name, &MEMBERSHIPS) || joins_them
+}
+
+/// The condition under which a row of `list` has been soft-deleted.
+fn ending(list: &Relation) -> Option<String> {
+    list.columns.iter().find_map(|column| {
+        let is_called = |forms: &[&str]| {
+            let mut names = forms.iter().cartesian_product(ENDINGS).map(|(form, state)| form.replace("{}", state));
+            names.any(|name| words::of(&name) == words::of(&column.name))
+        };
+        let name = sql_name(&column.name);
+        match column.family {
+            Family::Boolean if is_called(&["{}", "is_{}"]) => Some(name),
+            Family::Timestamp if !column.not_null && !column.has_default && is_called(&["{}", "{}_at"]) => {
+                Some(format!("{name} <= now()"))
+            }
+            _ => None,
+        }
+    })
 }
 
 /// Whether `link` points at the very column by which a `profile` points at its account, and so holds the account's key.
@@ -82,10 +119,6 @@ pub fn account_link<'s, 'a>(schema: &'s Schema<'a>, table: &Relation) -> Option<
     account_links(schema, table).next()
 }
 
-pub fn holds_sessions(table: &Relation) -> bool {
-    words::ends_in(&table.bare_name, &["session", "token", "password_reset"])
-}
-
 pub fn entry(table: &Relation) -> Entry<'_> {
     let mut entry = Entry::with_role(table, Group::People, "staff");
     entry.ask("Are all of these the tenant's staff, and none its customers?");
@@ -106,7 +139,11 @@ pub fn add_memberships<'a>(schema: &Schema<'a>, entries: &mut Entries<'a>) {
                 }
                 _ => format!("{}({})", link.child.name, link.column()),
             };
-        let through = lists.iter().map(named).collect_vec();
+        let written = |link: &&Link| match ending(link.child) {
+            Some(ended) => format!("{{ table = {}, ended = {} }}", quoted(&named(link)), quoted(&ended)),
+            None => quoted(&named(link)),
+        };
+        let through = lists.iter().map(written).collect_vec();
         let past_profiles = lists.iter().filter_map(|list| {
             let profile = schema.to(table).iter().find(|profile| leads_past(list, profile))?;
             let from = format!("{}({})", list.child.name, list.column());
@@ -114,8 +151,13 @@ pub fn add_memberships<'a>(schema: &Schema<'a>, entries: &mut Entries<'a>) {
         });
         let entry = entries.get_mut(&table.oid).expect("it was placed");
         entry.references.extend(past_profiles);
-        if !through.is_empty() {
-            entry.name("through", &through.iter().map(String::as_str).collect_vec());
+        match through.as_slice() {
+            [] => {}
+            [one] => entry.set("through", one.clone()),
+            several => entry.set("through", list(several)),
+        }
+        if lists.iter().any(|link| ending(link.child).is_some()) {
+            entry.ask("May someone be wiped whose other memberships have all `ended`?");
         }
         for list in doubtful {
             let name = &list.child.name;

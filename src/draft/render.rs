@@ -34,7 +34,7 @@ pub fn policy(schema: &Schema, tenant: &Tenant, entries: &[Entry]) -> String {
     let unread = schema.discovery.sample.unread();
     let unread = unread.first_key_value().map(|(_, why)| {
         comment(&format!(
-            "These tables could not be read, and were judged by their names ({why}):\n{}",
+            "These tables could not be read, and were judged by their names ({why}).\nLet offboard's role read them, and draft again: {}",
             unread.keys().join(", ")
         ))
     });

@@ -9,7 +9,7 @@ use super::entry::{Entries, Entry, Group};
 use super::links::{Link, Schema};
 use super::tenant::{self, Tenant};
 use super::tense::Tense;
-use super::{others, owned, people, ways};
+use super::{others, owned, people, sessions, ways};
 use crate::catalog::{Relation, words};
 
 /// Tables whose rows are made for one owner, though no unique index may say so.
@@ -102,7 +102,7 @@ impl<'s, 'a> Placing<'s, 'a> {
         let account = people::account_link(self.schema, table).filter(|account| account.is_plain());
         Some(match account {
             _ if is_people => people::entry(table).by(&[link]),
-            Some(account) if words::ends_in(&table.bare_name, &["session"]) => following(account),
+            Some(account) if sessions::are_logins(table) => following(account),
             _ => owned::entry(table).by(&[link]),
         })
     }
@@ -151,7 +151,7 @@ impl<'s, 'a> Placing<'s, 'a> {
     /// A session or a profile is its person's, whatever else it points at.
     fn as_one_persons(&self, table: &'a Relation) -> Option<Entry<'a>> {
         let account = people::account_link(self.schema, table)?;
-        let is_theirs = words::ends_in(&table.bare_name, &["session"]) || account.is_one_to_one();
+        let is_theirs = sessions::are_logins(table) || account.is_one_to_one();
         self.by_account(table, Strength::Required).filter(|_| is_theirs)
     }
 
@@ -182,6 +182,6 @@ impl<'s, 'a> Placing<'s, 'a> {
 
 fn following<'a>(account: &Link<'a>) -> Entry<'a> {
     let (group, role) =
-        if people::holds_sessions(account.child) { (Group::Sessions, "session") } else { (Group::Follows, "follows") };
+        if sessions::are_logins(account.child) { (Group::Sessions, "session") } else { (Group::Follows, "follows") };
     Entry::with_role(account.child, group, role).by(&[account])
 }

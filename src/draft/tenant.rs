@@ -69,7 +69,8 @@ impl<'a> Tenant<'a> {
     pub fn new(schema: &Schema<'a>, table: &'a Relation) -> Tenant<'a> {
         let holds_key = |link: &Link| {
             let is_key = link.found.is_none_or(|found| found.holds_key_of(table));
-            link.child.oid != table.oid && link.is_plain() && is_key
+            // Every table has an `id`.
+            link.child.oid != table.oid && link.is_plain() && is_key && link.column() != "id"
         };
         let means_tenant =
             |column: &str| words::subject(column).is_some_and(|subject| names(table).is_meant_by(&subject));
@@ -157,7 +158,9 @@ fn ranked<'a>(schema: &Schema<'a>) -> Vec<&'a Relation> {
             .filter(|child| *child != table.oid);
         children.unique().count() * if is_named_like_one(table) { NAME_WEIGHT } else { 1 }
     };
-    let candidates = schema.tables().filter(|table| has_plain_key(table) && !people::holds_accounts(schema, table));
+    // Where each tenant is one person, its own table has the password.
+    let is_people = |table: &Relation| table.is_named_like_people() && people::holds_accounts(schema, table);
+    let candidates = schema.tables().filter(|table| has_plain_key(table) && !is_people(table));
     candidates.filter(|table| score(table) > 0).sorted_by_cached_key(|table| Reverse(score(table))).collect()
 }
 

@@ -7,12 +7,16 @@ use itertools::Itertools;
 use super::Found;
 use crate::catalog::{Catalog, Relation, words};
 use crate::evidence::marks::choice::squeezed;
+use crate::evidence::sampling::Place;
 
 type Words = Vec<String>;
 
 /// What a person is called in a row that they made or have.
 const PEOPLE: [&str; 10] =
     ["user", "author", "creator", "actor", "assignee", "editor", "sender", "recipient", "by", "whodunnit"];
+
+/// What the table of another's earlier versions ends in.
+const HISTORIES: [&str; 6] = ["aud", "audit", "history", "version", "revision", "archive"];
 
 /// With fewer letters before `id`, as in `pid` and `uuid`, a table of that name is chance.
 const SHORTEST_STEM: usize = 3;
@@ -101,6 +105,21 @@ impl<'a> Names<'a> {
             return Some(format!("{stem}_id"));
         }
         self.by_one_word.get(&subject).map(|table| format!("{}_id", table.bare_name))
+    }
+
+    /// The `id` of `users_aud` or `app_historicaluser` as `users_id`, where that is not the row's own.
+    pub fn inherited(&self, history: &Relation, place: &Place) -> Option<String> {
+        let column = place.column;
+        if !place.name.eq_ignore_ascii_case("id") || column.has_default || history.is_unique_on(&[&column.name]) {
+            return None;
+        }
+        let mut name = words::of(&history.bare_name.to_lowercase().replace("historical", ""));
+        name.pop_if(|_| words::ends_in(&history.bare_name, &HISTORIES));
+        let original = *self.by_one_word.get(&words::of(&name.concat()))?;
+        let is_copy = original.oid != history.oid
+            && history.foreign_keys.iter().all(|key| key.parent != original.name)
+            && original.columns.iter().filter(|own| history.column(&own.name).is_some()).count() > 1;
+        is_copy.then(|| format!("{}_id", original.bare_name))
     }
 
     /// The tables called just that, and the tenant's by any of its names.

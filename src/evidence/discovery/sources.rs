@@ -11,7 +11,7 @@ use crate::evidence::sampling::{Cell, Field, Place, Sample};
 
 pub struct Source<'a> {
     pub table: &'a Relation,
-    /// With a label such as `fairid` parted into its words.
+    /// With a label such as `fairid` parted into its words, and a history's `id` named for its table.
     pub place: Place<'a>,
     /// It was so parted, although the table spells its other links `fair_id`.
     pub is_spelt_oddly: bool,
@@ -35,7 +35,10 @@ pub struct Hint<'a> {
 pub fn of<'a>(table: &'a Relation, sample: &'a Sample<'a>, names: &Names<'a>) -> Result<Vec<Source<'a>>> {
     let mut sources = Vec::new();
     for field in &sample.of(table).fields {
-        let label = names.parted(table, &field.place.label).unwrap_or_else(|| field.place.label.clone());
+        let label = names
+            .inherited(table, &field.place)
+            .or_else(|| names.parted(table, &field.place.label))
+            .unwrap_or_else(|| field.place.label.clone());
         let place = Place { label, ..field.place.clone() };
         if !can_link(table, &place) {
             continue;
@@ -71,7 +74,9 @@ fn can_link(table: &Relation, place: &Place) -> bool {
         pairs.any(|(name, target)| *name == column.name && (key.columns.len() == 1 || name != target))
     });
     // A table that only extends another has that table's ids for its own, and may have no other link.
-    let is_own_id = column.name == "id" && (column.family == Family::Integer || !table.foreign_keys.is_empty());
+    let is_own_id = column.name == "id"
+        && place.label == "id"
+        && (column.family == Family::Integer || !table.foreign_keys.is_empty());
     let can_hold_a_key =
         column.is_text() || matches!(column.family, Family::Integer | Family::Uuid | Family::Json | Family::Array);
     // Under any other name, a `numeric` is an amount.

@@ -216,4 +216,8 @@ fn a_list_of_uploads_is_offered_the_rows_that_name_its_files_before_their_upload
     w.split(ONE);
     assert_eq!(w.ids("storage.objects"), [2, 4]);
     assert_eq!(w.files(), ["f/2", "f/4"]);
+
+    // As where row-level security hides the rows.
+    let unseen = w.run(&["init", "--tenant-table", "org", "--schema-only"]).ok().stdout;
+    assert!(unseen.contains("# to = \"card(attachment)\""), "{unseen}");
 }

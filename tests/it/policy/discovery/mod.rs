@@ -1,12 +1,15 @@
 //! What `init` and `check` learn from a sample of the rows.
 
+mod accounts;
 mod columns;
 mod draft;
 mod frameworks;
+mod histories;
 mod links;
 mod people;
 mod proofs;
 mod screen;
+mod sessions;
 mod unusual;
 mod update;
 

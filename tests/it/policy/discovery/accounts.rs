@@ -1,0 +1,117 @@
+//! Accounts and memberships under other names, and memberships that have ended.
+
+use super::{FAIRS, ONE, PEOPLE, answered, rule, ruled, world};
+use crate::support::{Tenant, World};
+
+fn addresses(w: &World, table: &str) -> Vec<String> {
+    w.rows(&format!("SELECT email FROM {table} WHERE email LIKE '%.example' ORDER BY id"))
+}
+
+#[test]
+fn a_table_with_addresses_and_passwords_has_accounts_whatever_it_is_called() {
+    let w = world(
+        &["CREATE TABLE accounts (id int PRIMARY KEY, email text NOT NULL, password_hash text);
+           CREATE TABLE org_account_joins (org_id int NOT NULL REFERENCES org, account_id int NOT NULL REFERENCES accounts);
+           INSERT INTO accounts VALUES (1, 'first@one.example'), (2, 'second@two.example');
+           INSERT INTO org_account_joins VALUES (1, 1), (1, 2), (2, 2);"],
+        &[],
+    );
+    w.accept_draft();
+    w.split(ONE);
+    assert_eq!(addresses(&w, "accounts"), ["second@two.example"]);
+}
+
+#[test]
+fn such_a_table_can_still_be_the_tenants() {
+    let schema = "CREATE TABLE accounts (id int PRIMARY KEY, email text, password_hash text);
+        CREATE TABLE notes (id int PRIMARY KEY, account_id int NOT NULL REFERENCES accounts);";
+    let draft = World::unmigrated(schema, "").run(&["init"]).ok().stdout;
+    assert_eq!(rule(&draft, "notes"), "role=owned");
+    assert!(draft.contains("[tenant]\ntable = \"accounts\""), "{draft}");
+}
+
+#[test]
+fn peoples_details_are_not_taken_for_a_catalogue() {
+    for column in ["phone", "contact"] {
+        let billing = format!(
+            "CREATE TABLE billing_details (id int PRIMARY KEY, {column} text);
+             INSERT INTO billing_details VALUES (1, 'pay@one.example'), (2, 'pay@two.example');
+             ALTER TABLE org ADD billing_details_id int REFERENCES billing_details; UPDATE org SET billing_details_id = id;"
+        );
+        let w = world(&[FAIRS, &billing], &[]);
+        let draft = answered(&w.run(&["init", "--tenant-table", "org"]).ok().stdout);
+        w.set_policy(&draft);
+        assert_eq!(w.errors(), "undecided", "{draft}");
+
+        let offer = &draft[draft.find("role = \"part\", of").unwrap()..];
+        w.set_policy(&draft.replace("role = \"undecided\"", &offer.lines().next().unwrap().replacen(", ", "\n", 1)));
+        w.split(ONE);
+        assert_eq!(w.ids("billing_details"), [2]);
+    }
+}
+
+#[test]
+fn the_members_of_a_project_do_not_displace_the_tenants() {
+    for (list, key) in [("user_orgs", ""), ("affiliations", ", PRIMARY KEY (org_id, user_id)")] {
+        let people = format!(
+            "CREATE TABLE users (id int PRIMARY KEY, email text NOT NULL UNIQUE);
+             CREATE TABLE {list} (org_id int NOT NULL REFERENCES org, user_id int NOT NULL REFERENCES users {key});
+             CREATE TABLE fair_members (fair_id int NOT NULL REFERENCES fair, user_id int NOT NULL REFERENCES users);
+             INSERT INTO users VALUES (1, 'first@one.example'), (2, 'second@two.example'), (3, 'third@one.example');
+             INSERT INTO {list} VALUES (1, 1), (1, 2), (2, 2), (1, 3); INSERT INTO fair_members VALUES (10, 1), (10, 2);"
+        );
+        let w = world(&[FAIRS, &people], &[]);
+        w.accept_draft();
+        w.split(ONE);
+        assert_eq!(addresses(&w, "users"), ["second@two.example"], "{list}");
+    }
+}
+
+/// Person 1 left the second tenant long ago, and person 2 works for both.
+fn with_an_ended_membership(column: &str, value: &str) -> World {
+    let ended = format!(
+        "ALTER TABLE memberships ADD {column}; INSERT INTO memberships VALUES (1, 2, DEFAULT), (2, 1, {value});"
+    );
+    let w = world(&[PEOPLE, &ended], &[]);
+    w.configure("worker.undo = '7d'");
+    w.accept_draft();
+    w
+}
+
+#[test]
+fn a_membership_that_has_ended_keeps_no_account() {
+    for (column, value) in [(r#""deletedAt" timestamptz"#, "'2021-03-01'"), ("is_deleted bool", "true")] {
+        let w = with_an_ended_membership(column, value);
+        w.split(ONE);
+        w.cleanup();
+        assert_eq!(addresses(&w, "users"), ["second@two.example"], "{column}");
+        assert_eq!(w.rows("SELECT org_id || ' ' || user_id FROM memberships ORDER BY 1"), ["2 1", "2 2"]);
+        w.run(&["verify", "1"]).ok();
+    }
+}
+
+#[test]
+fn one_that_has_yet_to_end_does() {
+    let w = with_an_ended_membership("left_at timestamptz", "now() + interval '1 day'");
+    w.split(ONE);
+    assert_eq!(addresses(&w, "users"), ["first@one.example", "second@two.example"]);
+}
+
+#[test]
+fn one_that_has_ended_comes_back_in_an_undo_although_its_person_was_wiped_since() {
+    let w = with_an_ended_membership("deleted_at timestamptz", "'2021-03-01'");
+    w.sql("DELETE FROM memberships WHERE (org_id, user_id) = (1, 2)");
+    w.sql("CREATE TABLE news (by_id int REFERENCES users); INSERT INTO news VALUES (1)");
+    w.set_policy(&format!("{}\n{}", w.read("policy.toml"), ruled("news", "shared", "")));
+    w.split(Tenant("2", "two", "two"));
+    w.split(ONE);
+    w.run(&["undo", "1", "--reason", "a test"]).ok();
+    assert_eq!(addresses(&w, "users"), ["second@two.example"]);
+    assert_eq!(w.rows("SELECT org_id || ' ' || user_id FROM memberships ORDER BY 1"), ["2 1", "2 2"]);
+}
+
+#[test]
+fn check_tries_the_condition() {
+    let staff = ruled("users", "staff", "through = { table = 'memberships', ended = 'gone_at IS NOT NULL' }");
+    assert_eq!(world(&[PEOPLE], &[&staff, &ruled("memberships", "owned", "")]).errors(), "bad-sql");
+}
