@@ -48,6 +48,7 @@ pub enum Code {
     MoveCollision,
     TiedRecord,
     HeldSession,
+    NotLogins,
     UnknownProtected,
     StoreKeepsCopies,
     StoreExpiry,

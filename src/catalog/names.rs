@@ -27,6 +27,21 @@ const PERSONAL: [&str; 10] = [
     "birth_date",
 ];
 
+/// With `provider`, it is a login to somewhere else.
+const NOT_OF_LOGINS: [&str; 11] = [
+    "title",
+    "subject",
+    "topic",
+    "summary",
+    "description",
+    "note",
+    "body",
+    "content",
+    "transcript",
+    "starts_at",
+    "provider",
+];
+
 const ACCOUNTS: [&str; 6] = ["user", "staff", "employee", "admin", "person", "member"];
 
 /// A text column that ends in one of these may hold a file's key.
@@ -99,6 +114,10 @@ impl Column {
 
     pub fn is_named_like_personal_data(&self) -> bool {
         (self.is_text() || self.is_time()) && words::ends_in(&self.name, &PERSONAL)
+    }
+
+    pub fn is_more_than_a_login_has(&self) -> bool {
+        words::ends_in(&self.name, &NOT_OF_LOGINS)
     }
 
     pub fn is_named_like_a_secret(&self) -> bool {

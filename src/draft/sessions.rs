@@ -10,20 +10,6 @@ const NAMES: [&str; 7] =
 const PLAIN_WORDS: [&str; 10] =
     ["session", "token", "refresh", "login", "remember", "reset", "password", "user", "auth", "account"];
 const SIGNS: [&str; 4] = ["user_agent", "sid", "session_key", "jti"];
-/// With `provider`, it is a login to somewhere else.
-const CONTENT: [&str; 11] = [
-    "title",
-    "subject",
-    "topic",
-    "summary",
-    "description",
-    "note",
-    "body",
-    "content",
-    "transcript",
-    "starts_at",
-    "provider",
-];
 
 pub fn are_logins(table: &Relation) -> bool {
     let is_a_sign = |column: &Column| {
@@ -33,5 +19,5 @@ pub fn are_logins(table: &Relation) -> bool {
         && table.columns.iter().filter(|column| column.looks_like_link()).count() <= 1;
     words::ends_in(&table.bare_name, &NAMES)
         && (is_plain || table.columns.iter().any(is_a_sign))
-        && !table.columns.iter().any(|column| words::ends_in(&column.name, &CONTENT))
+        && !table.columns.iter().any(Column::is_more_than_a_login_has)
 }

@@ -233,6 +233,7 @@ fn allowed(section: &Section, text: Text) -> Option<Code> {
         Code::MoveCollision,
         Code::SeveralPaths,
         Code::TiedRecord,
+        Code::NotLogins,
         Code::OwnerlessHolder,
         Code::UnmatchedRule,
         Code::KeptByNeed,

@@ -76,3 +76,19 @@ pub fn several_paths(plan: &Plan, answered: &Answered) -> Vec<Diagnostic> {
     }
     warnings
 }
+
+/// Sessions go before any doubt is raised and are not journaled, so this is the only time to ask.
+pub fn not_logins(plan: &Plan) -> Vec<Diagnostic> {
+    let warn = |(table, rule): (&Table, &Rule)| {
+        let column = table.relation.columns.iter().find(|column| column.is_more_than_a_login_has())?;
+        let message = format!(
+            "`{}` has `{}`, so it may hold more than logins. Sessions are deleted at once and cannot be undone, \
+             even those of people who also work for another tenant",
+            table.name(),
+            column.name
+        );
+        let help = "give it the role `follows` or `owned`; or if these are logins, add allow = [\"not-logins\"]";
+        Some(Diagnostic::warning(Code::NotLogins, message, help).at(rule.span()))
+    };
+    plan.rules().filter(|(_, rule)| rule.role() == Role::Session).filter_map(warn).collect()
+}

@@ -52,6 +52,7 @@ pub fn warnings(plan: &Plan, answered: &Answered) -> Vec<Diagnostic> {
     let (indexes, others): (Vec<_>, Vec<_>) = [
         doubts::undeclared_links(plan, answered),
         doubts::several_paths(plan, answered),
+        doubts::not_logins(plan),
         references::held_sessions(plan).into_iter().filter(|diagnostic| !diagnostic.is_error()).collect(),
         moves::collisions(plan),
         moves::tied(plan).into_iter().filter(|diagnostic| !diagnostic.is_error()).collect(),

@@ -56,6 +56,14 @@ fn a_number_that_is_unique_per_tenant_is_doubted_until_move_mends_it() {
 }
 
 #[test]
+fn sessions_with_content_are_doubted_until_allowed() {
+    let w = quiet_clinic("ALTER TABLE sessions ADD transcript text");
+    w.finds(&[("not-logins", "table = \"sessions\"", "has `transcript`")]);
+    w.edit_policy("role = \"session\"", "role = \"session\"\nallow = ['not-logins']");
+    w.finds(&[]);
+}
+
+#[test]
 fn a_row_that_would_keep_a_session_alive_is_doubted_until_it_lets_go() {
     let w = quiet_clinic("ALTER TABLE invoices ADD session_id bigint UNIQUE REFERENCES sessions");
     w.finds(&[("held-session", "table = \"invoices\"", "would stay logged in")]);

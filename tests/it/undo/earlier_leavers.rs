@@ -49,6 +49,19 @@ fn a_cleanup_in_between_does_not_stand_in_the_way_of_an_undo() {
 }
 
 #[test]
+fn nor_does_one_after_the_links_were_renamed() {
+    let w = after_acme(20_000);
+    let before = restorable(&w);
+    w.split(BETA);
+    w.sql("ALTER TABLE visits RENAME CONSTRAINT visits_room_id_fkey TO room; ALTER TABLE visits RENAME CONSTRAINT visits_host_id_fkey TO host");
+    w.cleanup();
+    assert_eq!(survivors(&w), [vec![1, 2, 3], vec![1, 3], vec![1, 3], vec![3]]);
+    w.run(&["verify", "1"]).ok();
+    undo(&w, 2).ok();
+    restorable(&w).assert_same(&before);
+}
+
+#[test]
 fn they_go_once_the_window_has_closed() {
     let w = after_acme(20_000);
     w.split(BETA);
