@@ -54,6 +54,16 @@ impl Column {
         }
     }
 
+    /// Whether it holds the uuids of `target` as text, which some platforms write in capitals.
+    pub fn may_be_in_capitals(&self, target: &Column) -> bool {
+        self.is_text() && target.family == Family::Uuid
+    }
+
+    /// As `spelt_as`, for a column that points at `target`.
+    pub fn spelt_as_key(&self, target: &Column, value: String) -> String {
+        if self.may_be_in_capitals(target) { format!("lower({value})") } else { self.spelt_as(target, value) }
+    }
+
     /// Whether trailing spaces count for nothing.
     fn is_padded(&self) -> bool {
         self.base_type == "bpchar"

@@ -273,6 +273,9 @@ impl Link {
             let element = self.columns[0].element();
             return match element.compares_with(&self.targets[0]) || element.is_number() && self.targets[0].is_number() {
                 true => format!("{target} = ANY ({list})").into(),
+                false if element.may_be_in_capitals(&self.targets[0]) => {
+                    format!("{} && {list}::text[]", in_either_case(&target)).into()
+                }
                 false => format!("{target}::text = ANY ({list}::text[])").into(),
             };
         }
@@ -285,7 +288,11 @@ impl Link {
                 }
                 false => Link::compared((column, target), &child, &parent),
             };
-            format!("{own} = {other}")
+            // The first can be hashed, and the second can use the column's index.
+            let by_index = column
+                .may_be_in_capitals(target)
+                .then(|| format!("{}::text = ANY ({})", child(column), in_either_case(&parent(target))));
+            sql::all![format!("{own} = {other}"), by_index]
         };
         sql::all_of(self.columns.iter().zip(&self.targets).map(equals))
     }
@@ -298,12 +305,17 @@ impl Link {
     ) -> (String, String) {
         let (own, other) = match column.cast_to_meet(target) {
             Some(cast) => (child(column) + cast, parent(target)),
-            None => {
-                (column.spelt_as(target, child(column)) + "::text", target.spelt_as(column, parent(target)) + "::text")
-            }
+            None => (
+                column.spelt_as_key(target, child(column)) + "::text",
+                target.spelt_as(column, parent(target)) + "::text",
+            ),
         };
         (own + &column.collate_to_meet(target), other)
     }
+}
+
+fn in_either_case(uuid: &str) -> String {
+    format!("ARRAY[{uuid}::text, upper({uuid}::text)]")
 }
 
 /// A key as one text: the value itself, or `(a,b)` for several columns.

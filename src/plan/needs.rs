@@ -59,7 +59,7 @@ pub fn has_needs(table: &Table) -> String {
 /// The `key` of a need, from either end of a link to `targets`.
 pub fn need_key(side: &[Column], targets: &[Column], name: impl Fn(&Column) -> String) -> String {
     let target = |column: &Column| &targets[side.iter().position(|other| other == column).unwrap_or_default()];
-    let key = key_text(side, |column| column.spelt_as(target(column), name(column)));
+    let key = key_text(side, |column| column.spelt_as_key(target(column), name(column)));
     let fold = if targets.iter().any(|target| target.family == Family::Citext) { "lower" } else { "" };
     format!("{fold}({key}) COLLATE \"C\"")
 }

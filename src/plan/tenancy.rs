@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::Plan;
 use super::model::{Link, LinkId, Rule, TENANT_TABLE, Table, TableId};
 use super::work::{copied, copy_of};
-use crate::catalog::{Column, Family, Kind};
+use crate::catalog::{Column, Kind};
 use crate::policy::Role;
 use crate::sql::{self, Condition};
 
@@ -291,16 +291,11 @@ impl Plan {
         let (key, value) = (self.tenant_key(), column.spelt_as(self.tenant_key(), value.to_owned()));
         if column.compares_with(key) && !self.is_erasure() {
             format!("{value}{} {test} ({set}::{}[])", column.collate_to_meet(key), key.base_type)
-        } else if self.has_key_in_either_case(column) {
+        } else if column.may_be_in_capitals(key) {
             format!("{value}::text {test} ({set} || upper({set}::text)::text[])")
         } else {
             format!("{value}::text {test} ({set})")
         }
-    }
-
-    /// Some platforms write a uuid in capitals.
-    fn has_key_in_either_case(&self, column: &Column) -> bool {
-        self.tenant_key().family == Family::Uuid && column.is_text()
     }
 
     /// The keys of `tenants` as a `text[]`; for the sets that have no end, the keys of those that are not live.
@@ -326,8 +321,7 @@ impl Plan {
         let exempt = protected.chain(self.successor.iter().map(|successor| &successor.id));
         let exempt = exempt.filter(|_| tenants == Tenants::Neighbours);
         let own = format!("ob_t.{}", sql::ident(&key.name));
-        let folded = if self.has_key_in_either_case(column) { format!("lower({value})") } else { value.to_owned() };
-        let (value_as, own_as) = Link::compared((column, key), |_| folded.clone(), |_| own.clone());
+        let (value_as, own_as) = Link::compared((column, key), |_| value.to_owned(), |_| own.clone());
         format!(
             "{} AND EXISTS (SELECT FROM {} ob_t WHERE {own_as} = {value_as} AND {own} <> ALL ({}::{}[]))",
             self.is_one_of(value, column, Tenants::Live),
