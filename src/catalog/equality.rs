@@ -59,9 +59,19 @@ impl Column {
         self.is_text() && target.family == Family::Uuid
     }
 
-    /// As `spelt_as`, for a column that points at `target`.
+    /// Whether an index on it serves a comparison with `target`.
+    pub fn meets_uncast(&self, target: &Column) -> bool {
+        self.cast_to_meet(target) == Some("")
+            || self.may_be_in_capitals(target) && self.family == Family::Text && !self.is_padded()
+    }
+
+    /// As `spelt_as`, for a column that points at `target`. "C" folds case far faster than any locale.
     pub fn spelt_as_key(&self, target: &Column, value: String) -> String {
-        if self.may_be_in_capitals(target) { format!("lower({value})") } else { self.spelt_as(target, value) }
+        if self.may_be_in_capitals(target) {
+            format!("lower({value} COLLATE \"C\")")
+        } else {
+            self.spelt_as(target, value)
+        }
     }
 
     /// Whether trailing spaces count for nothing.

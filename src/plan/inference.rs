@@ -146,8 +146,7 @@ impl Plan {
 
     /// Whether an index on the child starts with exactly the link's columns, as they are compared.
     pub fn is_indexed(&self, link: &Link) -> bool {
-        let is_uncast =
-            link.columns.iter().zip(&link.targets).all(|(column, target)| column.cast_to_meet(target) == Some(""));
+        let is_uncast = link.columns.iter().zip(&link.targets).all(|(column, target)| column.meets_uncast(target));
         let serves = |index: &Index| {
             let leading = index.columns.iter().map_while(Option::as_ref).take_while(|name| link.has_column(name));
             index.on_root && index.predicate.is_none() && leading.count() == link.columns.len()

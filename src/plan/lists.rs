@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use itertools::Itertools;
 
 use super::Plan;
-use super::model::{Detach, Link, Table};
+use super::model::{Detach, Link, Table, in_either_case};
 use super::work::{copied, copy_name, copy_of};
 use crate::catalog::{Column, Family};
 use crate::sql::{self, Condition};
@@ -52,6 +52,14 @@ impl Link {
     /// True for a row of `child` that points at one of `parents`, which have copies of the targets and meet `condition`
     /// as `ob_p`.
     pub fn points_into(&self, child: &Table, parents: &str, condition: impl Into<Condition>) -> String {
+        // PostgreSQL starts an EXISTS from its inner side, and so by the child's index, only on a plain `=`.
+        if let ([column], [target]) = (&self.columns[..], &self.targets[..])
+            && column.may_be_in_capitals(target)
+        {
+            let (own, keys) = (child.column(&column.name), in_either_case(&copied("ob_p")(target)));
+            let spellings = format!("SELECT unnest({keys}) AS ob_v FROM {parents} ob_p WHERE {}", condition.into());
+            return format!("EXISTS (SELECT FROM ({spellings}) ob_p WHERE {own}::text = ob_v)");
+        }
         if !self.is_list() {
             let condition = sql::all![self.joins(child.columns(), copied("ob_p")), condition];
             return format!("EXISTS (SELECT FROM {parents} ob_p WHERE {condition})");

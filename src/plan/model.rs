@@ -314,7 +314,7 @@ impl Link {
     }
 }
 
-fn in_either_case(uuid: &str) -> String {
+pub(super) fn in_either_case(uuid: &str) -> String {
     format!("ARRAY[{uuid}::text, upper({uuid}::text)]")
 }
 
