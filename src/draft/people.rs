@@ -8,7 +8,7 @@ use super::tense::Tense;
 use super::{tenant, ways};
 use crate::catalog::{Family, Relation, words};
 use crate::evidence::sampling::Lookup;
-use crate::policy::writing::{list, quoted, reference, sql_name};
+use crate::policy::writing::{alone_or_listed, quoted, reference, sql_name};
 
 const MEMBERSHIPS: [&str; 9] =
     ["membership", "member", "user", "staff", "collaborator", "seat", "role", "owner", "admin"];
@@ -151,10 +151,8 @@ pub fn add_memberships<'a>(schema: &Schema<'a>, entries: &mut Entries<'a>) {
         });
         let entry = entries.get_mut(&table.oid).expect("it was placed");
         entry.references.extend(past_profiles);
-        match through.as_slice() {
-            [] => {}
-            [one] => entry.set("through", one.clone()),
-            several => entry.set("through", list(several)),
+        if !through.is_empty() {
+            entry.set("through", alone_or_listed(&through));
         }
         if lists.iter().any(|link| ending(link.child).is_some()) {
             entry.ask("May someone be wiped whose other memberships have all `ended`?");

@@ -14,7 +14,12 @@ pub fn quoted(text: &str) -> String {
 }
 
 pub fn one_or_list(names: &[&str]) -> String {
-    if let [name] = names { quoted(name) } else { list(&names.iter().map(|name| quoted(name)).collect_vec()) }
+    alone_or_listed(&names.iter().map(|name| quoted(name)).collect_vec())
+}
+
+/// Of items that are TOML already.
+pub fn alone_or_listed(items: &[String]) -> String {
+    if let [item] = items { item.clone() } else { list(items) }
 }
 
 /// Of items that are TOML already. A long list has an item a line, so that moving one to another rule is one cut.

@@ -5,7 +5,7 @@ use diesel::PgConnection;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::decide::Reach;
+use super::decide::{Reach, pins};
 use super::manifest::pack::Pack;
 use super::manifest::rows::Binder;
 use super::statement::Statement;
@@ -150,7 +150,7 @@ pub fn spent(reach: &Reach, table: &Table) -> String {
 pub fn start_afresh(conn: &mut PgConnection, plan: &Plan, tenant: &str) -> Result<()> {
     let parts =
         plan.tables.iter().filter(|table| table.has(Role::Part)).flat_map(|table| table.names.clone()).collect_vec();
-    query("DELETE FROM offboard.pins WHERE tenant_id = $1").text(tenant).execute(conn)?;
+    pins::forget(conn, tenant)?;
     query("DELETE FROM offboard.entries WHERE tenant_id = $1 AND table_name <> ALL ($2)")
         .text(tenant)
         .texts(&parts)

@@ -13,6 +13,7 @@ use crate::db::query;
 use crate::journal::{self, Kind};
 use crate::ledger;
 use crate::seal::Seal;
+use crate::split::decide::pins;
 use crate::vault::pieces;
 use crate::words::time;
 
@@ -92,6 +93,6 @@ pub(super) fn destroy(conn: &mut PgConnection, seal: &Seal, id: i64, tenant: &st
     let packs = "DELETE FROM offboard.journal WHERE request_id = $1 RETURNING -id";
     let kept: Vec<i64> = query(packs).int(id).column(conn)?;
     pieces::destroy(conn, &kept)?;
-    query("DELETE FROM offboard.pins WHERE tenant_id = $1").text(tenant).execute(conn)?;
+    pins::forget(conn, tenant)?;
     query("DELETE FROM offboard.journal_skips WHERE request_id = $1").int(id).execute(conn).map(drop)
 }

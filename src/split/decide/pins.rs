@@ -68,6 +68,10 @@ pub fn store(conn: &mut PgConnection, tenant: &str, pins: Vec<Value>) -> Result<
     query(insert).text(tenant).json(pins.into()).execute(conn).map(drop)
 }
 
+pub fn forget(conn: &mut PgConnection, tenant: &str) -> Result<()> {
+    query("DELETE FROM offboard.pins WHERE tenant_id = $1").text(tenant).execute(conn).map(drop)
+}
+
 /// Holds the pinned rows, each by the link that it was pinned by.
 pub fn hold(reach: &Reach, table: &Table) -> Option<Statement> {
     let links =

@@ -1,9 +1,8 @@
 //! Two tenants' objects that had the same key, one after the other.
 
-use super::shape::{ACME, BETA, reference, rule, with_orgs};
+use super::shape::{ACME, BETA, GAMMA, reference, rule, with_orgs};
 use crate::support::{Output, Tenant, World};
 
-const GAMMA: Tenant = Tenant("3", "gamma", "gamma");
 const DELTA: Tenant = Tenant("4", "delta", "delta");
 
 fn garage() -> World {

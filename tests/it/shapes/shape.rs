@@ -8,6 +8,7 @@ use crate::support::{Tenant, World};
 
 pub const ACME: Tenant = Tenant("1", "acme", "acme");
 pub const BETA: Tenant = Tenant("2", "beta", "beta");
+pub const GAMMA: Tenant = Tenant("3", "gamma", "gamma");
 
 const ORGS: &str = "CREATE TABLE orgs (id int PRIMARY KEY, name text);
     INSERT INTO orgs VALUES (0, 'system'), (1, 'acme'), (2, 'beta'), (3, 'gamma');";

@@ -1,7 +1,7 @@
 //! A journal's rows still hold what they refer to of those who left before.
 
 use super::{age, restorable, undo, undoable};
-use crate::shapes::shape::{ACME, BETA, rule, with_orgs};
+use crate::shapes::shape::{ACME, BETA, GAMMA, rule, with_orgs};
 use crate::support::World;
 use crate::support::clinic::NORTH;
 
@@ -34,31 +34,42 @@ fn survivors(w: &World) -> [Vec<i64>; 4] {
     ["users", "houses", "rooms", "visits"].map(|table| w.ids(table))
 }
 
+fn undo_beta_after_a_cleanup(w: &World, meanwhile: impl FnOnce()) {
+    let before = restorable(w);
+    w.split(BETA);
+    meanwhile();
+    w.cleanup();
+    assert_eq!(survivors(w), [vec![1, 2, 3], vec![1, 3], vec![1, 3], vec![3]]);
+    w.run(&["verify", "1"]).ok();
+    undo(w, 2).ok();
+    restorable(w).assert_same(&before);
+}
+
 #[test]
 fn a_cleanup_in_between_does_not_stand_in_the_way_of_an_undo() {
     for rows_per_chunk in [20_000, 1] {
-        let w = after_acme(rows_per_chunk);
-        let before = restorable(&w);
-        w.split(BETA);
-        w.cleanup();
-        assert_eq!(survivors(&w), [vec![1, 2, 3], vec![1, 3], vec![1, 3], vec![3]]);
-        w.run(&["verify", "1"]).ok();
-        undo(&w, 2).ok();
-        restorable(&w).assert_same(&before);
+        undo_beta_after_a_cleanup(&after_acme(rows_per_chunk), || ());
     }
 }
 
 #[test]
 fn nor_does_one_after_the_links_were_renamed() {
     let w = after_acme(20_000);
-    let before = restorable(&w);
+    undo_beta_after_a_cleanup(&w, || {
+        w.sql("ALTER TABLE visits RENAME CONSTRAINT visits_room_id_fkey TO room; ALTER TABLE visits RENAME CONSTRAINT visits_host_id_fkey TO host");
+    });
+}
+
+#[test]
+fn a_third_leaver_lets_go_of_nothing_that_anothers_journal_holds() {
+    let w = after_acme(20_000);
     w.split(BETA);
-    w.sql("ALTER TABLE visits RENAME CONSTRAINT visits_room_id_fkey TO room; ALTER TABLE visits RENAME CONSTRAINT visits_host_id_fkey TO host");
+    w.split(GAMMA);
+    w.run(&["finalise", "3"]).ok();
     w.cleanup();
-    assert_eq!(survivors(&w), [vec![1, 2, 3], vec![1, 3], vec![1, 3], vec![3]]);
-    w.run(&["verify", "1"]).ok();
+    assert_eq!(survivors(&w), [vec![1, 2], vec![1], vec![1], vec![]]);
     undo(&w, 2).ok();
-    restorable(&w).assert_same(&before);
+    assert_eq!(w.ids("visits"), [1, 2]);
 }
 
 #[test]
