@@ -1,13 +1,65 @@
 //! How long each kind of block is kept under today's policy.
 
+use std::collections::BTreeMap;
+
 use itertools::Itertools;
 
 use super::Plan;
-use super::model::Rule;
-use crate::policy::Role;
+use super::model::{Rule, Table};
+use crate::policy::{Role, Text};
 use crate::sql;
 
+/// By table, the `where` and the `date` of each rule.
+pub type Dating = BTreeMap<String, Vec<[Option<String>; 2]>>;
+
+impl Rule {
+    /// Its `date`, as `offboard.expiry` takes it, and within the years that it can add to.
+    pub fn date(&self) -> String {
+        let Some(date) = &self.spec.date else { return "NULL::timestamptz".to_owned() };
+        let date = sql::expression(date.get_ref());
+        // COALESCE turns a domain into its base type.
+        let rest_of_day = format!(
+            "CASE WHEN pg_typeof(COALESCE({date}, NULL)) = 'date'::regtype THEN interval '23:59:59.999999' ELSE interval '0' END"
+        );
+        format!(
+            "CASE WHEN {date} IS NOT NULL THEN greatest(least({date}::timestamptz + {rest_of_day}, '9999-01-01Z'), '0001-01-01Z') END"
+        )
+    }
+}
+
+impl Table {
+    pub fn dating(&self) -> Vec<[Option<String>; 2]> {
+        let text = |text: &Option<Text>| text.as_ref().map(|text| text.get_ref().clone());
+        self.rules.iter().map(|rule| [text(&rule.spec.filter), text(&rule.spec.date)]).collect()
+    }
+}
+
 impl Plan {
+    /// The rule's date, or a later one that an earlier round has found.
+    pub fn dated_at(&self, table: &Table, rule: &Rule) -> String {
+        match rule.spec.date.is_some() && self.remembers_date(table, rule) {
+            true => {
+                format!(
+                    "greatest({}, {})",
+                    rule.date(),
+                    self.entry(table, "ob_e.dated_at", "ob_e.dated_at IS NOT NULL")
+                )
+            }
+            false => rule.date(),
+        }
+    }
+
+    /// The tables whose rules say how long a blocked row of `table` is kept: its own, and its object's.
+    pub fn dating_tables<'a>(&'a self, table: &'a Table) -> impl Iterator<Item = &'a Table> {
+        let records = table.rules.iter().filter(|rule| rule.role() == Role::Record);
+        let objects = records.flat_map(|rule| self.links_of(&rule.parents)).map(|link| &self.tables[link.parent]);
+        std::iter::once(table).chain(objects).filter(|table| table.has(Role::Object) || table.has(Role::Record))
+    }
+
+    pub fn dating(&self, table: &Table) -> Dating {
+        self.dating_tables(table).map(|table| (table.name().to_owned(), table.dating())).collect()
+    }
+
     /// The interval and the year-end flag of a block headed by a row under `rule`. A record with no
     /// object may have several, from the tables that it could point at, and then the latest counts.
     pub fn retentions<'a>(&'a self, rule: &'a Rule) -> impl Iterator<Item = (String, bool)> {

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Plan;
 use super::model::{Link, Rule, Table};
+use super::retention::Dating;
 use crate::catalog::Column;
 use crate::policy::{Role, is_listed};
 
@@ -20,6 +21,9 @@ pub struct Shape {
     /// The table's `files` entries whose files the rows' blocks have on record.
     #[serde(default)]
     pub files: Vec<String>,
+    /// What the rows' blocks have been dated under.
+    #[serde(default)]
+    pub dating: Dating,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -71,6 +75,7 @@ impl Plan {
             key: names(&table.key),
             references: self.links_of(&table.outgoing).map(reference).collect(),
             files: table.file_sources().map(|source| source.name()).collect(),
+            dating: self.dating(table),
         }
     }
 }

@@ -137,7 +137,7 @@ fn cleanup(conn: &mut PgConnection, plan: &Plan, settings: &Settings) -> Result<
     let scope = Scope::among(open, &departed, true);
     departed::refresh_tombstones(conn, plan, &scope)?;
 
-    purge::extend(conn, plan)?;
+    purge::foresee_expiries(conn, plan, settings)?;
     let lapsed = format!(
         "WITH gone AS (DELETE FROM offboard.blocks WHERE {} RETURNING size) \
          SELECT json_build_object('blocks', count(*), 'rows', coalesce(sum(size), 0))::text AS json FROM gone",

@@ -167,7 +167,7 @@ fn in_database(conn: &mut PgConnection, plan: &Plan, settings: &Settings, key: &
         found.push(explained("journal's files", window.files, format!("an unencrypted copy {why}")));
     }
 
-    purge::extend(conn, plan)?;
+    purge::foresee_expiries(conn, plan, job.settings)?;
     for blocked in census::blocked(conn, key)? {
         let (blocks, dates) = (count(blocked.blocks, "block"), days(blocked.first, blocked.last));
         let reason = match (blocked.is_held, blocked.is_lapsed) {

@@ -69,39 +69,14 @@ fn new_sources<'a>(stored: &'a Stored, sources: &'a [FileSource]) -> impl Iterat
     sources.iter().filter(is_its).filter(|source| !stored.shape.files.contains(&source.name()))
 }
 
-/// Lists the keys that `source` gives for the rows of one shape. A subquery sees the
-/// rows of `others` in the same block beside the visible ones, as it would have at the split.
+/// Lists the keys that `source` gives for the rows of one shape.
 fn collect(others: &[Stored], stored: &Stored, source: &FileSource) -> String {
-    let by_table = others.iter().filter_map(|other| Some((other.table?.id, other))).into_group_map();
-    let with_blocked = by_table.values().filter_map(|shapes| {
-        let table = shapes[0].table.filter(|table| !table.name().contains('.'))?;
-        let blocked = shapes.iter().map(|other| {
-            let rows = format!("pg_temp.ob_vault ob_o WHERE block_id = ob_v.block_id AND shape_id = {}", other.id);
-            format!("UNION ALL SELECT {} FROM {rows}", columns(other, "ob_o"))
-        });
-        Some(format!("{} AS NOT MATERIALIZED (SELECT * FROM {} {})", table.alias(), table.scan(), blocked.format(" ")))
-    });
-    let with = with_blocked.chain(["ob_none AS (SELECT)".to_owned()]).join(", ");
-    let (row, alias, store) = (columns(stored, "ob_v"), source.table.alias(), sql::literal(source.store));
     let FileSource { key, is_prefix, rule, .. } = source;
+    let key = format!("{key} COLLATE \"C\"");
     format!(
-        "INSERT INTO pg_temp.ob_files
-         SELECT ob_b.tenants[1], {store}, ob_key, {is_prefix}, ob_b.id
-         FROM pg_temp.ob_vault ob_v JOIN offboard.blocks ob_b ON ob_b.id = ob_v.block_id,
-              LATERAL (WITH {with} SELECT {key} COLLATE \"C\" FROM (SELECT {row}) {alias}{} WHERE {} OFFSET 0) ob_named (ob_key)
-         WHERE ob_v.shape_id = {} AND ob_key <> ''",
-        source.each(),
-        rule.condition,
-        stored.id,
+        "INSERT INTO pg_temp.ob_files SELECT ob_b.tenants[1], {}, ob_value, {is_prefix}, ob_b.id \
+         FROM ({}) ob_e JOIN offboard.blocks ob_b USING (id) WHERE ob_value <> ''",
+        sql::literal(source.store),
+        rows::evaluate(others, stored, &key, &format!("{} WHERE {}", source.each(), rule.condition)),
     )
-}
-
-/// Today's columns of a stored row. One that was added since, or that is secret, is NULL.
-fn columns(stored: &Stored, vault: &str) -> String {
-    let today = stored.table.into_iter().flat_map(|table| &table.relation.columns).map(|column| {
-        let at = stored.columns.iter().position(|today| *today == Some(column));
-        let value = at.map_or("NULL".to_owned(), |at| format!("{vault}.fields[{}]", at + 1));
-        format!("CAST({value} AS {}) AS {}", column.base_type, sql::ident(&column.name))
-    });
-    today.format(", ").to_string()
 }

@@ -32,6 +32,7 @@ mod plain_delete;
 mod policy;
 mod request_command;
 mod requests;
+mod retention;
 mod seal;
 mod sealed;
 mod shapes;

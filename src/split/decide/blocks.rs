@@ -4,7 +4,6 @@ use itertools::Itertools;
 
 use super::executor::{Step, each};
 use super::holds::for_the_vault;
-use super::listing::dated_at;
 use super::reach::Reach;
 use super::spread::{Spread, spread};
 use super::work::{has_rule, unit};
@@ -58,7 +57,7 @@ fn date_held_objects(reach: &Reach, table: &Table) -> Vec<Statement> {
             let sql = format!(
                 "UPDATE {} ob_p SET ob_date = greatest(ob_date, (SELECT max({}) FROM {} WHERE {})) WHERE ob_fate = 'held'",
                 table.work(),
-                dated_at(reach.plan, records, rule),
+                reach.plan.dated_at(records, rule),
                 records.scan(),
                 sql::all![link.joins(records.columns(), copied("ob_p")), &rule.condition, decides],
             );

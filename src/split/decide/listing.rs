@@ -135,7 +135,7 @@ pub fn list(reach: &Reach, purpose: &str, listing: Listing) -> Statement {
         values::mark(plan, table, rule).unwrap_or_else(|| "NULL".to_owned()),
         or_null(entries::memory(plan, table, rule, fate).is_some(), basis),
         if fate == Fate::Move { "0".to_owned() } else { bytes(table) },
-        or_null(fate != Fate::Move || plan.remembers_date(table, rule), dated_at(plan, table, rule)),
+        or_null(fate != Fate::Move || plan.remembers_date(table, rule), plan.dated_at(table, rule)),
         tenant,
         format!("({})::offboard.fate", choice.unwrap_or_else(|| format!("'{fate}'"))),
         rule.index.to_string(),
@@ -184,21 +184,4 @@ fn bytes(table: &Table) -> String {
         format!("{BYTES_PER_LARGE_OBJECT}::bigint * cardinality(array_remove({named}, NULL))")
     });
     ["0::bigint".to_owned()].into_iter().chain(sizes).chain(objects).join(" + ")
-}
-
-/// The rule's `date`, as `offboard.expiry` takes it, and within the years that it can add to.
-pub fn dated_at(plan: &Plan, table: &Table, rule: &Rule) -> String {
-    let Some(date) = &rule.spec.date else { return "NULL::timestamptz".to_owned() };
-    let date = sql::expression(date.get_ref());
-    // COALESCE turns a domain into its base type.
-    let rest_of_day = format!(
-        "CASE WHEN pg_typeof(COALESCE({date}, NULL)) = 'date'::regtype THEN interval '23:59:59.999999' ELSE interval '0' END"
-    );
-    let today = format!(
-        "CASE WHEN {date} IS NOT NULL THEN greatest(least({date}::timestamptz + {rest_of_day}, '9999-01-01Z'), '0001-01-01Z') END"
-    );
-    match plan.remembers_date(table, rule) {
-        true => format!("greatest({today}, {})", plan.entry(table, "ob_e.dated_at", "ob_e.dated_at IS NOT NULL")),
-        false => today,
-    }
 }

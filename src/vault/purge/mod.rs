@@ -1,5 +1,7 @@
 //! Destroys the blocks whose retention has lapsed and that are under no legal hold.
 
+mod dates;
+
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
@@ -14,6 +16,7 @@ use crate::audit::Entry;
 use crate::db::{pause, query};
 use crate::plan::{OUTLAST_NEEDERS, Plan};
 use crate::seal::Seal;
+use crate::settings::Settings;
 use crate::{audit, files, sql};
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
@@ -45,6 +48,7 @@ pub fn is_lapsed(spared: &[String]) -> String {
 /// Leaves the blocks of the `spared` tenants.
 pub async fn lapsed(app: &App, plan: &Arc<Plan>, spared: &[String], total: &mut Purged) -> Result<()> {
     large_objects::catch_up(app, plan).await?;
+    dates::catch_up(app, plan).await?;
     let for_extending = plan.clone();
     let newest: i64 = app
         .exclusively(move |conn| {
@@ -78,8 +82,17 @@ pub fn forget_needs(conn: &mut PgConnection) -> Result<()> {
     query(include_str!("forget_needs.sql")).execute(conn).map(drop)
 }
 
-/// Moves expiries out to what today's policy gives. They never move in.
-pub fn extend(conn: &mut PgConnection, plan: &Plan) -> Result<()> {
+/// Gives the blocks the expiries that the next purge will go by, for a report that rolls back.
+pub fn foresee_expiries(conn: &mut PgConnection, plan: &Plan, settings: &Settings) -> Result<()> {
+    let mut after = Some(0);
+    while let Some(last) = after {
+        after = dates::revise_some(conn, plan, settings, last)?;
+    }
+    extend(conn, plan)
+}
+
+/// Moves expiries out to what today's `retain` gives. They never move in.
+fn extend(conn: &mut PgConnection, plan: &Plan) -> Result<()> {
     let extended = plan.extend_retention().map_or(Ok(0), |sql| query(sql).execute(conn))?;
     // A split dates the blocks that it needs, so this long statement can matter only now, or before one is purged.
     let is_due = "SELECT FROM offboard.blocks WHERE needed AND expires_at <= now() LIMIT 1";

@@ -1,5 +1,6 @@
 //! Blocked rows, as sealed packs in `offboard.vault`. Nothing else writes or opens one.
 
+mod evaluate;
 mod read;
 mod write;
 
@@ -7,6 +8,7 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 use diesel::PgConnection;
+pub use evaluate::evaluate;
 use itertools::Itertools;
 pub use read::{Which, each, stage};
 use serde_json::json;
