@@ -23,7 +23,9 @@ use crate::db::{SchemaChanged, query};
 use crate::policy::Policy;
 use crate::sql;
 
-#[derive(Debug, Clone, PartialEq)]
+const STAMP: &str = include_str!("stamp.sql");
+
+#[derive(Debug, Clone)]
 pub struct Catalog {
     /// By name. A partition is not listed: its keys, indexes and triggers count for its root.
     pub relations: Vec<Relation>,
@@ -33,6 +35,8 @@ pub struct Catalog {
     pub has_entries: bool,
     /// After `load_for`.
     pub filed_keys: Vec<FiledKey>,
+    /// Taken before `relations`, so that it misses no change to them.
+    stamp: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -181,6 +185,7 @@ pub enum Action {
 
 impl Catalog {
     pub fn load(conn: &mut PgConnection) -> Result<Catalog> {
+        let stamp = query(STAMP).value(conn).context("cannot read the schema")?;
         let relations: Vec<Relation> =
             query(include_str!("relations.sql")).load(conn).context("cannot read the schema")?;
         let has_entries: bool = query(
@@ -188,7 +193,7 @@ impl Catalog {
              THEN has_table_privilege(to_regclass('offboard.entries'), 'SELECT') END IS TRUE",
         )
         .value(conn)?;
-        Ok(Catalog { relations, readings: Arc::default(), has_entries, filed_keys: Vec::new() })
+        Ok(Catalog { relations, readings: Arc::default(), has_entries, filed_keys: Vec::new(), stamp })
     }
 
     /// With what the SQL of `policy` reads, as a plan needs it.
@@ -202,7 +207,9 @@ impl Catalog {
     /// Fails if the schema is no longer this one. A transaction asks before it commits: its locks keep
     /// later migrations out, but one may have added a column or a cascade before it took them.
     pub fn require_current(&self, conn: &mut PgConnection) -> Result<()> {
-        if Catalog::load(conn)?.relations == self.relations { Ok(()) } else { Err(SchemaChanged.into()) }
+        let is_same =
+            query(STAMP).value::<String>(conn)? == self.stamp || Catalog::load(conn)?.relations == self.relations;
+        if is_same { Ok(()) } else { Err(SchemaChanged.into()) }
     }
 
     /// Each foreign key, with the table that has it.

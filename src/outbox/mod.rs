@@ -21,7 +21,7 @@ pub use hooks::queue_after_hooks;
 pub use item::{Address, Gate, Item, PARTS_PER_ITEM, Task, Waits, queue_all, queue_selected};
 pub use lease::{Lease, LeaseLost};
 pub use operator::{
-    Listed, Summary, dismiss, failed_item, last_error, list, outstanding, retry, stuck_requests, summary,
+    Listed, Summary, dismiss, failed_item, last_error, list, outstanding, retry, retry_for, stuck_requests, summary,
 };
 pub use receipt::Tally;
 pub use sealed::{COLUMNS, Stored, each, seal_next, select, set_memo};

@@ -113,6 +113,12 @@ pub fn retry(conn: &mut PgConnection, id: Option<i64>) -> Result<u64> {
     }
 }
 
+/// Makes the request's items that have failed due now.
+pub fn retry_for(conn: &mut PgConnection, request: i64) -> Result<()> {
+    let update = "UPDATE offboard.outbox SET due_at = now() WHERE request_id = $1 AND attempts > 0";
+    query(update).int(request).execute(conn).map(drop)
+}
+
 pub fn failed_item(conn: &mut PgConnection, seal: &Seal, id: i64) -> Result<Item> {
     let stored: Stored = sealed::select("id = $1").int(id).all(conn)?.pop().with_context(|| no_such_item(id))?;
     // One that does not open can only be dismissed.

@@ -205,6 +205,8 @@ pub(super) fn end(
         ))
         .execute(conn)?;
     if ended > 0 {
+        // What was to come before its split is dropped at its next try, and would be a problem until then.
+        crate::outbox::retry_for(conn, id)?;
         let (action, subject) = (&format!("request.{to}"), &format!("request {id}"));
         audit::record(conn, Entry { actor, action, subject, reason: error, detail: None })?;
         tracing::info!(request = id, error, "the request is {to}");

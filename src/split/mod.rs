@@ -27,7 +27,6 @@ mod undone;
 pub mod values;
 pub mod views;
 
-pub use chunk::Stamp;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 pub use turn::{Applied, Client, End, Order};

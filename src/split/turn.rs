@@ -10,7 +10,7 @@ use diesel::PgConnection;
 use tokio::task::JoinSet;
 
 use super::Goal;
-use super::chunk::{self, Caution, Round, Stamp};
+use super::chunk::{self, Caution, Round};
 use super::manifest::{self, Header, Outdated, Pending};
 use super::receipt::Receipt;
 use crate::app::App;
@@ -115,11 +115,11 @@ async fn rounds(app: &App, plan: &Arc<Plan>, client: Arc<dyn Client>, changes: &
             // Deciding writes a manifest, so that waits too.
             Ok(match order.is_first.then(|| pause::reason(conn, &settings.worker)).transpose()?.flatten() {
                 Some(reason) => Break(End::Waits(Some(reason))),
-                None => Continue((order, Stamp::take(conn, &for_order)?)),
+                None => for_order.catalog.require_current(conn).map(|()| Continue(order))?,
             })
         };
-        let (order, stamp) = match app.exclusively(prepare).await? {
-            Continue(prepared) => prepared,
+        let order = match app.exclusively(prepare).await? {
+            Continue(order) => order,
             Break(end) => return Ok(end),
         };
         let manifest = match manifest::resume(app, plan, client.owner(), &order).await? {
@@ -131,7 +131,7 @@ async fn rounds(app: &App, plan: &Arc<Plan>, client: Arc<dyn Client>, changes: &
         };
         let Some(manifest) = manifest else { return Ok(End::Done) };
         let id = manifest.id;
-        let round = Round { app: app.clone(), plan: plan.clone(), client: client.clone(), manifest, stamp, began };
+        let round = Round { app: app.clone(), plan: plan.clone(), client: client.clone(), manifest, began };
         match chunks(Arc::new(round), changes).await {
             Ok(Some(End::Done)) => return manifest::abandon(app, id).await.map(|()| End::Done),
             Ok(Some(end)) => return Ok(end),

@@ -32,7 +32,6 @@ use crate::db::{self, locks, pause, query};
 use crate::journal::{self, Kind, Listed};
 use crate::plan::Plan;
 use crate::seal::Seal;
-use crate::split::Stamp;
 use crate::split::receipt::{self, Undone};
 use crate::{ledger, outbox, sql, vault};
 
@@ -51,9 +50,11 @@ impl Undo {
         let undo = self.clone();
         app.off_thread(move |app| ledger::hold(app).and_then(|()| undo.cancel_tasks(app))).await?;
         let plan = self.plan.clone();
-        let read =
-            move |conn: &mut PgConnection| Ok((Stamp::take(conn, &plan)?, Triggers::read(conn)?.see_inserts(&plan)));
-        let (stamp, has_triggers) = app.db.transaction(read).await?;
+        let read = move |conn: &mut PgConnection| {
+            plan.catalog.require_current(conn)?;
+            Ok(Triggers::read(conn)?.see_inserts(&plan))
+        };
+        let has_triggers = app.db.transaction(read).await?;
         for kinds in [&[Kind::Objects][..], &Kind::OF_ROWS, &[Kind::Blocks], &[Kind::Files]] {
             let request = self.request;
             let packs = app.db.transaction(move |conn| journal::list(conn, request, kinds)).await?;
@@ -68,9 +69,7 @@ impl Undo {
                 let (mut waiting, mut running) = (level.iter().cloned(), FuturesUnordered::new());
                 loop {
                     let room = app.connections().await?.saturating_sub(running.len());
-                    running.extend(
-                        waiting.by_ref().take(room).map(|step| self.take_step(app, step, &stamp, level.len() > 1)),
-                    );
+                    running.extend(waiting.by_ref().take(room).map(|step| self.take_step(app, step, level.len() > 1)));
                     match running.try_next().await? {
                         None => break,
                         Some(None) => *moved = true,
@@ -83,13 +82,7 @@ impl Undo {
     }
 
     /// Returns why it must wait instead, if it must.
-    async fn take_step(
-        &self,
-        app: &App,
-        step: Vec<Listed>,
-        stamp: &Stamp,
-        has_company: bool,
-    ) -> Result<Option<String>> {
+    async fn take_step(&self, app: &App, step: Vec<Listed>, has_company: bool) -> Result<Option<String>> {
         app.ensure_running()?;
         let settings = app.settings.clone();
         if let Some(reason) = app.db.transaction(move |conn| pause::reason(conn, &settings.worker)).await? {
@@ -100,16 +93,16 @@ impl Undo {
             Kind::Objects => app.exclusively(move |conn| rows::put_back_large_objects(conn, &undo, &first)).await,
             Kind::Blocks => blocks::give_up(app, undo, first).await,
             Kind::Files => app.off_thread(move |app| files::put_back(app, &undo, &first)).await,
-            _ => self.put_rows_back(app, step, stamp, has_company).await,
+            _ => self.put_rows_back(app, step, has_company).await,
         }?;
         Ok(None)
     }
 
     /// A step that fails beside others is tried again alone, and one that a trigger refuses with the tenant enabled.
-    async fn put_rows_back(&self, app: &App, step: Vec<Listed>, stamp: &Stamp, has_company: bool) -> Result<()> {
+    async fn put_rows_back(&self, app: &App, step: Vec<Listed>, has_company: bool) -> Result<()> {
         let work = |has_refused| {
-            let (undo, step, stamp) = (self.clone(), step.clone(), stamp.clone());
-            move |conn: &mut PgConnection| rows::put_back(conn, &undo, &step, &stamp, has_refused)
+            let (undo, step) = (self.clone(), step.clone());
+            move |conn: &mut PgConnection| rows::put_back(conn, &undo, &step, has_refused)
         };
         if has_company {
             let (work, timeout) = (work(false), app.settings.worker.lock_timeout);

@@ -16,14 +16,14 @@ use crate::db::query;
 use crate::evidence::doubts::echoes;
 use crate::journal::{Listed, Part};
 use crate::plan::TableId;
-use crate::split::{Stamp, views};
+use crate::split::views;
 use crate::vault::{pieces, restore};
 
 /// Rows by table.
 type Counts = BTreeMap<String, u64>;
 
 /// After a trigger `has_refused` the step, it is taken with the tenant enabled, unless that would set off other triggers.
-pub fn put_back(conn: &mut PgConnection, undo: &Undo, step: &[Listed], stamp: &Stamp, has_refused: bool) -> Result<()> {
+pub fn put_back(conn: &mut PgConnection, undo: &Undo, step: &[Listed], has_refused: bool) -> Result<()> {
     let (mut before, mut own, mut dropped) = (written(conn)?, Counts::new(), Vec::new());
     let (refilled, triggers, tenants) = (refilled(conn, undo)?, Triggers::read(conn)?, undo.plan.tenant_table());
     let [mut rewritten, mut not_found, mut newer] = [(); 3].map(|()| Counts::new());
@@ -67,7 +67,7 @@ pub fn put_back(conn: &mut PgConnection, undo: &Undo, step: &[Listed], stamp: &S
     add(&mut before, tenants.name(), 2 * (switches + u64::from(enables)));
     let after = written(conn)?;
     views::mark_stale(conn, &undo.plan)?;
-    stamp.require_current(conn, &undo.plan)?;
+    undo.plan.catalog.require_current(conn)?;
     undo.count(conn, |undone| {
         for (table, rows) in after {
             let known: u64 = [&before, &own].iter().filter_map(|counts| counts.get(&table)).sum();

@@ -6,7 +6,6 @@ pub mod locking;
 pub mod objections;
 mod ownership;
 mod parting;
-mod stamp;
 
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
@@ -15,7 +14,6 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use diesel::PgConnection;
 use itertools::Itertools;
-pub use stamp::Stamp;
 
 use self::locking::Contested;
 use super::decide::Reach;
@@ -44,7 +42,6 @@ pub struct Round {
     pub plan: Arc<Plan>,
     pub client: Arc<dyn Client>,
     pub manifest: Manifest,
-    pub stamp: Stamp,
     /// When the turn began.
     pub began: Instant,
 }
@@ -169,7 +166,7 @@ fn attempt(
     }
     let progress = "UPDATE offboard.manifests SET rows_left = rows_left - $2, has_begun = true, has_spared = has_spared OR $3 > 0, \
                     touched_at = now() WHERE id = $1 AND header IS NOT NULL RETURNING rows_left";
-    round.stamp.require_current(conn, plan)?;
+    plan.catalog.require_current(conn)?;
     // From here on it waits only for its neighbour, which takes the same few rows in the same order and then commits.
     locks::give_way_after(conn, worker.lock_timeout * WAITS_FOR_NEIGHBOUR)?;
     let rows_left = query(progress)

@@ -99,6 +99,20 @@ fn cancelling_a_running_request_takes_its_before_hook_back() {
 }
 
 #[test]
+fn a_before_hook_that_has_failed_is_no_problem_after_a_cancel() {
+    let (w, receiver) = (World::clinic(), Receiver::start());
+    add_hook(&w, &receiver, "identity", "when = 'before'");
+    receiver.answer(503, &[("retry-after", "3000")]);
+    w.request(NORTH);
+    w.run(&["run", "--once"]);
+    assert_eq!(w.outbox().len(), 1);
+
+    w.run(&["cancel", "1"]).ok();
+    w.run_once();
+    assert_eq!((w.outbox().len(), events(&receiver)), (0, vec!["tenant.leaving".to_owned()]));
+}
+
+#[test]
 fn a_final_hook_has_the_rows_from_before_the_split_and_waits_for_the_window_and_a_hold() {
     let (w, receiver) = (undoable(World::clinic()), Receiver::start());
     add_hook(&w, &receiver, "billing", "when = 'final'\nquery = 'SELECT slug FROM clinics WHERE id = $1'");

@@ -1,3 +1,5 @@
+-- A sum over the versions of the catalog's rows. It tells cheaply that the schema is unchanged, where reading all of it
+-- would cost as much as a chunk.
 WITH own AS (SELECT oid, xmin, ctid FROM pg_class WHERE oid >= 16384 AND relpersistence <> 't')
 SELECT count(*) || ' ' || coalesce(sum(hashtid(ctid)::bigint # hashtext(xmin::text)), 0)
 FROM (SELECT xmin, ctid FROM own
