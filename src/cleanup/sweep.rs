@@ -105,8 +105,7 @@ fn is_refusal(error: &anyhow::Error) -> bool {
 
 async fn one_by_one(app: &App, plan: &Arc<Plan>, tenants: Vec<String>, request: Option<i64>) -> Result<Receipt> {
     let mut swept = Receipt::default();
-    // The tenant's own row is first among the tables, and its staff refer to it.
-    for table in plan.tables_with_tombstones().rev() {
+    for table in plan.sweeping_order() {
         let waiting = tombstones::table
             .filter(dsl::tenant_id.eq_any(tenants.clone()))
             .filter(dsl::table_name.eq_any(table.names.clone()));

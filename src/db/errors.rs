@@ -107,6 +107,11 @@ pub fn is_raised(error: &anyhow::Error) -> bool {
     information(error).is_some_and(names_nothing) && !is_transient(error)
 }
 
+/// The bare name of the table or partition whose constraint has refused a row.
+pub fn table_of(error: &anyhow::Error) -> Option<&str> {
+    information(error)?.table_name()
+}
+
 fn information(error: &anyhow::Error) -> Option<&dyn DatabaseErrorInformation> {
     error.chain().find_map(|cause| match cause.downcast_ref() {
         Some(Error::DatabaseError(_, info)) => Some(info.as_ref() as &dyn DatabaseErrorInformation),

@@ -20,7 +20,7 @@ use diesel::connection::SimpleConnection;
 use diesel::{Connection, PgConnection};
 pub use errors::{
     Conflict, SchemaChanged, describe, has_sqlstate, is_contention, is_raised, is_transient, refusing_constraint,
-    sqlstate,
+    sqlstate, table_of,
 };
 pub use query::{Blob, Query, query};
 use r2d2::{Pool, PooledConnection};

@@ -17,6 +17,8 @@ pub enum Kind {
     Rows,
     /// What one statement moved.
     Moves,
+    /// What one statement did to rows that were wiped already, and what it detached from them.
+    Tombstones,
     Blocks,
     Files,
     /// It has no lines, and stands for some large objects.
@@ -25,7 +27,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub const OF_ROWS: [Kind; 2] = [Kind::Rows, Kind::Moves];
+    pub const OF_ROWS: [Kind; 3] = [Kind::Rows, Kind::Moves, Kind::Tombstones];
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -122,7 +124,12 @@ fn narrowed(plan: &Plan, table: &Table, anchor: String) -> Vec<String> {
 
 /// A journal keeps secret columns too, and reads the references from the day's schema.
 fn shape(plan: &Plan, table: &Table) -> Shape {
-    let mut shape = Shape { references: Vec::new(), files: Vec::new(), ..plan.shape(table, &table.rules[0]) };
+    let mut shape = Shape {
+        references: Vec::new(),
+        files: Vec::new(),
+        dating: Default::default(),
+        ..plan.shape(table, &table.rules[0])
+    };
     shape.columns.iter_mut().for_each(|column| column.secret = false);
     shape
 }

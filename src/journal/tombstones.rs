@@ -4,7 +4,8 @@ use anyhow::Result;
 use diesel::PgConnection;
 use itertools::Itertools;
 
-use super::{Change, Journal, Watch, watching};
+use super::watch::watching;
+use super::{Change, Journal, Watch};
 use crate::db::query;
 use crate::plan::{Plan, Sweep, Table};
 use crate::sql;

@@ -74,7 +74,7 @@ impl Watch {
     ) -> Result<u64> {
         let seen = self.read(conn, bind)?;
         let changed = if seen.is_empty() { 0 } else { work(conn, &keys(&seen))? };
-        self.compare(conn, journal, seen).map(|()| changed)
+        self.compare(conn, journal, Kind::Rows, seen).map(|()| changed)
     }
 
     pub fn read(&self, conn: &mut PgConnection, bind: impl Fn(&str) -> Query) -> Result<Vec<Seen>> {
@@ -82,7 +82,7 @@ impl Watch {
     }
 
     /// Journals what has become of the rows since they were `seen`.
-    pub fn compare(&self, conn: &mut PgConnection, journal: &Journal, seen: Vec<Seen>) -> Result<()> {
+    pub fn compare(&self, conn: &mut PgConnection, journal: &Journal, kind: Kind, seen: Vec<Seen>) -> Result<()> {
         if seen.is_empty() {
             return Ok(());
         }
@@ -100,7 +100,7 @@ impl Watch {
                 drafts.push(request, 0, &self.part, &line);
             }
         }
-        journal.store(conn, Kind::Rows, drafts)
+        journal.store(conn, kind, drafts)
     }
 }
 
@@ -120,8 +120,8 @@ fn seen_rows(table: &Table, parameter: usize) -> String {
     )
 }
 
-/// Runs `work`, and journals what it did to the watched rows, in their order. `bind` gives a watch its parameters.
-pub fn watching<T>(
+/// Runs `work` on tombstones, and journals what it did to the watched rows, in their order. `bind` gives a watch its parameters.
+pub(super) fn watching<T>(
     conn: &mut PgConnection,
     journal: &Journal,
     watches: &[Watch],
@@ -130,6 +130,6 @@ pub fn watching<T>(
 ) -> Result<T> {
     let seen: Vec<Vec<Seen>> = watches.iter().map(|watch| watch.read(conn, &bind)).try_collect()?;
     let outcome = work(conn)?;
-    watches.iter().zip(seen).try_for_each(|(watch, seen)| watch.compare(conn, journal, seen))?;
+    watches.iter().zip(seen).try_for_each(|(watch, seen)| watch.compare(conn, journal, Kind::Tombstones, seen))?;
     Ok(outcome)
 }

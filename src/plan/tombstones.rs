@@ -2,10 +2,10 @@
 
 use itertools::Itertools;
 
-use super::Plan;
 use super::model::{Link, LinkId, Membership, Rule, TENANT_TABLE, Table};
 use super::tenancy::Tenants;
 use super::work::copy_of;
+use super::{Plan, graph};
 use crate::policy::Role;
 use crate::sql::{self, Condition};
 
@@ -33,6 +33,13 @@ pub struct Sweep {
 impl Plan {
     pub fn tables_with_tombstones(&self) -> impl DoubleEndedIterator<Item = &Table> {
         self.tables.iter().filter(|table| table.has_tombstones())
+    }
+
+    /// Children first, so that an undo brings back what a row referred to before that row. Otherwise the tenant is last.
+    pub fn sweeping_order(&self) -> Vec<&Table> {
+        let tables = self.tables_with_tombstones().rev().map(|table| table.id);
+        let groups = graph::ordered(tables, self.links.iter().map(|link| (link.child, link.parent)));
+        groups.iter().flat_map(|group| group.tables.iter().sorted().rev()).map(|id| &self.tables[*id]).collect()
     }
 
     /// Selects those of the departed tenants in `$1` whose key is on a row that is not as offboard left it:

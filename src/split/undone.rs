@@ -10,7 +10,7 @@ use crate::words::count;
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Undone {
-    /// By table, the rows that were inserted or given their old values. One that had both counts twice.
+    /// By table, the rows that were inserted or given their old values. One that was also detached counts twice.
     pub writes: BTreeMap<String, u64>,
     /// The tables in which rows are inserted.
     pub refilled: BTreeSet<String>,

@@ -15,6 +15,7 @@ mod rows;
 mod statements;
 pub mod strays;
 mod triggers;
+mod unwiped;
 pub mod window;
 mod write;
 
@@ -98,7 +99,7 @@ impl Undo {
         Ok(None)
     }
 
-    /// A step that fails beside others is tried again alone, and one that a trigger refuses with the tenant enabled.
+    /// A step that fails beside others is tried again alone, and then in a way that triggers mind less.
     async fn put_rows_back(&self, app: &App, step: Vec<Listed>, has_company: bool) -> Result<()> {
         let work = |has_refused| {
             let (undo, step) = (self.clone(), step.clone());
@@ -112,7 +113,9 @@ impl Undo {
             }
         }
         match app.exclusively(work(false)).await {
-            Err(error) if db::is_raised(&error) => app.exclusively(work(true)).await,
+            Err(error) if db::sqlstate(&error).is_some() && !db::is_transient(&error) => {
+                app.exclusively(work(true)).await
+            }
             outcome => outcome,
         }
     }

@@ -7,14 +7,14 @@ use diesel::PgConnection;
 use diesel::connection::SimpleConnection;
 use itertools::Itertools;
 
-use super::Undo;
 use super::lines::{self, Lines};
 use super::statements::{self, Work};
 use super::triggers::{Triggers, as_enabled};
 use super::write::{self, Outcome};
+use super::{Undo, unwiped};
 use crate::db::query;
 use crate::evidence::doubts::echoes;
-use crate::journal::{Listed, Part};
+use crate::journal::{Kind, Listed, Part};
 use crate::plan::TableId;
 use crate::split::views;
 use crate::vault::{pieces, restore};
@@ -22,11 +22,12 @@ use crate::vault::{pieces, restore};
 /// Rows by table.
 type Counts = BTreeMap<String, u64>;
 
-/// After a trigger `has_refused` the step, it is taken with the tenant enabled, unless that would set off other triggers.
+/// Once the database `has_refused` the step, it is made easier on triggers: swept rows return with the values from before
+/// their wipe, and the tenant is enabled, unless that would set off other triggers.
 pub fn put_back(conn: &mut PgConnection, undo: &Undo, step: &[Listed], has_refused: bool) -> Result<()> {
     let (mut before, mut own, mut dropped) = (written(conn)?, Counts::new(), Vec::new());
     let (refilled, triggers, tenants) = (refilled(conn, undo)?, Triggers::read(conn)?, undo.plan.tenant_table());
-    let [mut rewritten, mut not_found, mut newer] = [(); 3].map(|()| Counts::new());
+    let [mut back, mut rewritten, mut not_found, mut newer] = [(); 4].map(|()| Counts::new());
     let has_flag = undo.plan.policy.tenant.disabled.is_some() && !undo.plan.is_erasure();
     let (enables, mut switches) = (has_refused && has_flag && !triggers.watch(tenants), 0);
     conn.batch_execute("SET CONSTRAINTS ALL DEFERRED")?;
@@ -34,6 +35,7 @@ pub fn put_back(conn: &mut PgConnection, undo: &Undo, step: &[Listed], has_refus
         let (all, mut together) = (lines::of(listed, &listed.take(conn, &undo.seal)?)?, Vec::new());
         for lines in &all {
             match statements::fit(conn, undo, lines)? {
+                Some(Ok(fitted)) if has_refused => together.push(unwiped::with_old_values(conn, undo, fitted)?),
                 Some(Ok(fitted)) => together.push(fitted),
                 Some(Err((table, why))) if lines.left(conn)? > 0 => bail!("cannot put rows of {table} back: {why}"),
                 None if matches!(lines.part, Part::Entries) => remember(conn, undo, lines)?,
@@ -57,6 +59,10 @@ pub fn put_back(conn: &mut PgConnection, undo: &Undo, step: &[Listed], has_refus
         for (fitted, Outcome { lines, rows, differing, .. }) in together.iter().zip(outcomes) {
             let name = fitted.table.name();
             add(&mut own, name, rows);
+            // A tombstone counts when its first wipe is undone.
+            if listed.kind != Kind::Tombstones || !fitted.table.has_tombstones() {
+                add(&mut back, name, rows);
+            }
             add(&mut not_found, name, lines.saturating_sub(rows));
             add(if matches!(fitted.work, Work::Insert(_)) { &mut rewritten } else { &mut newer }, name, differing);
         }
@@ -75,7 +81,7 @@ pub fn put_back(conn: &mut PgConnection, undo: &Undo, step: &[Listed], has_refus
         }
         for (total, counts) in [
             (&mut undone.written_by_triggers, rewritten),
-            (&mut undone.writes, own),
+            (&mut undone.writes, back),
             (&mut undone.not_found, not_found),
             (&mut undone.newer_values, newer),
         ] {

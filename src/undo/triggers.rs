@@ -63,15 +63,23 @@ impl Triggers {
         tables: impl Iterator<Item = &'t Table>,
         is_at_end: bool,
     ) -> anyhow::Error {
+        let tables = tables.collect_vec();
+        let is_elsewhere =
+            db::table_of(&error).is_some_and(|name| tables.iter().all(|table| table.relation.bare_name != name));
+        let cause = match () {
+            () if db::is_raised(&error) => "the tenant is still disabled",
+            () if is_elsewhere => "the refused row is in another table",
+            () => return error,
+        };
         let of = |table: &'t Table| {
             let suspects = self.on(table).filter(move |trigger| trigger.is_deferred || !is_at_end);
             suspects.map(|trigger| format!("{} on {}", trigger.name, table.name())).collect_vec()
         };
-        match tables.flat_map(of).unique().join(", ") {
-            names if names.is_empty() || !db::is_raised(&error) => error,
+        match tables.into_iter().flat_map(of).unique().join(", ") {
+            names if names.is_empty() => error,
             names => error.context(format!(
-                "a trigger ({names}) may be in the way, since the tenant is disabled until the undo ends; \
-                 have it let offboard's role pass, or disable it until then"
+                "a trigger ({names}) may be in the way, since {cause}; \
+                 have it let offboard's role pass, or disable it until the undo ends"
             )),
         }
     }

@@ -50,7 +50,7 @@ impl Window {
 pub fn open(conn: &mut PgConnection, tenant: Option<&str>) -> Result<Vec<Window>> {
     query(
         "SELECT request_id, until, tenant_id IN (SELECT tenant_id FROM offboard.held_tenants) AS is_held, \
-         coalesce(sum(lines) FILTER (WHERE kind IN ('rows', 'moves')), 0) AS rows, \
+         coalesce(sum(lines) FILTER (WHERE kind IN ('rows', 'moves', 'tombstones')), 0) AS rows, \
          coalesce(sum(lines) FILTER (WHERE kind = 'files'), 0) AS files \
          FROM offboard.undo_windows LEFT JOIN offboard.journal USING (request_id) \
          WHERE $1 IS NULL OR tenant_id = $1 GROUP BY 1, 2, 3 ORDER BY 2, 1",

@@ -172,7 +172,7 @@ pub fn run(
             })
         }
         (Some(journal), Capture::Returned { kind, parts, exposed }) => {
-            exposed.iter().zip(seen).try_for_each(|(watch, seen)| watch.compare(conn, journal, seen))?;
+            exposed.iter().zip(seen).try_for_each(|(watch, seen)| watch.compare(conn, journal, *kind, seen))?;
             let (mut drafts, mut is_short) = (Drafts::default(), false);
             let push = |Sent { id, line }| {
                 match usize::try_from(id) {

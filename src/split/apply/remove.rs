@@ -70,7 +70,7 @@ fn remove_together(chunk: &Chunk, packs: &[&Placed], follows_a_trigger: bool) ->
     let action = format!("remove rows from {}", tables.clone().map(Table::name).unique().join(" and "));
     binder
         .statement(action, sql)
-        .capturing(returning.capture(Kind::Rows))
+        .capturing(returning.capture(if chunk.reach.goal == Goal::Sweep { Kind::Tombstones } else { Kind::Rows }))
         .writing_to(tables)
         .with(Effect::Refuses(reason))
 }

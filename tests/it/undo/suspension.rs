@@ -109,7 +109,7 @@ fn a_before_hook_that_has_failed_is_no_problem_after_a_cancel() {
 
     w.run(&["cancel", "1"]).ok();
     w.run_once();
-    assert_eq!((w.outbox().len(), events(&receiver)), (0, vec!["tenant.leaving".to_owned()]));
+    assert_eq!((w.outbox().len(), events(&receiver)), (0, vec![json!("tenant.leaving")]));
 }
 
 #[test]

@@ -49,3 +49,57 @@ fn a_rule_made_since_the_split_is_a_conflict() {
     undo(&w, request).exits(1).says("CREATE RULE \"tells\"");
     assert_eq!((w.state(request), w.ids("addresses")), ("done".into(), vec![2]));
 }
+
+const SIGN_UP: &str = "CREATE TABLE users (id int PRIMARY KEY, email text UNIQUE);
+    CREATE TABLE profiles (id int PRIMARY KEY REFERENCES users, email text NOT NULL);
+    CREATE TABLE members (org_id int REFERENCES orgs, user_id int REFERENCES users, PRIMARY KEY (org_id, user_id));
+    CREATE FUNCTION welcome() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO profiles VALUES (NEW.id, NEW.email); RETURN NEW; END';
+    CREATE TRIGGER welcomes AFTER INSERT ON users FOR EACH ROW EXECUTE FUNCTION welcome();
+    INSERT INTO users VALUES (1, 'ann@one.example'), (2, 'bob@two.example'), (3, 'cat@one.example');
+    INSERT INTO members VALUES (1, 1), (2, 2), (1, 3);";
+const PEOPLE: &str = "{ table = 'users', role = 'staff', through = 'members' }, { table = 'members', role = 'owned' }, \
+    { table = 'profiles', role = 'follows', parent = 'id' }";
+
+#[test]
+fn a_sign_up_trigger_gets_the_values_from_before_the_wipe() {
+    round_trips(&orgs(SIGN_UP, PEOPLE));
+}
+
+#[test]
+fn so_does_one_that_makes_the_founder_a_member() {
+    let founding = "ALTER TABLE orgs ADD founder int REFERENCES users; UPDATE orgs SET founder = nullif(id, 0);
+        CREATE FUNCTION enrol() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO members VALUES (NEW.id, NEW.founder); RETURN NEW; END';
+        CREATE TRIGGER enrols AFTER INSERT ON orgs FOR EACH ROW EXECUTE FUNCTION enrol()";
+    round_trips(&orgs(&format!("{SIGN_UP}{founding}"), PEOPLE));
+}
+
+#[test]
+fn a_wiped_reference_waits_for_its_target() {
+    let homes = "CREATE TABLE homes (id int PRIMARY KEY, org_id int); INSERT INTO homes VALUES (1, 1);
+        ALTER TABLE users ADD home_id int REFERENCES homes; UPDATE users SET home_id = 1 WHERE id = 1";
+    round_trips(&orgs(&format!("{SIGN_UP}{homes}"), &format!("{PEOPLE}, {{ table = 'homes', role = 'owned' }}")));
+}
+
+#[test]
+fn a_trigger_that_cannot_take_a_skipped_value_is_named() {
+    let w = orgs(SIGN_UP, PEOPLE);
+    let request = w.split(ACME);
+    w.sql("INSERT INTO users VALUES (4, 'cat@one.example')");
+    let skipping = ["undo", &request.to_string(), "--reason", "a mistake", "--skip-conflicts"];
+    w.run(&skipping).exits(1).says("a trigger (welcomes on users)").never_says("@one.example");
+
+    w.sql("ALTER TABLE users DISABLE TRIGGER welcomes");
+    w.run(&skipping).ok();
+    assert_eq!(
+        w.rows("SELECT coalesce(email, '-') FROM users WHERE id IN (1, 3) ORDER BY id"),
+        ["ann@one.example", "-"]
+    );
+}
+
+#[test]
+fn a_swept_row_counts_once() {
+    let w = orgs(SIGN_UP, PEOPLE);
+    let request = w.split(ACME);
+    assert_eq!(w.ids("users"), [2]);
+    undo(&w, request).ok().says("rows put back: 2 in members, 1 in orgs, 2 in profiles, 2 in users");
+}
