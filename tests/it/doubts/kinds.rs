@@ -219,3 +219,35 @@ fn a_part_that_a_neighbour_has_too_is_no_crossing() {
     );
     assert_eq!(planned(&w, "1"), [""; 0]);
 }
+
+/// Person 1 once worked for the neighbour, and commented on its ticket.
+fn comments(references: &str) -> World {
+    let schema = format!(
+        "{FAIRS} {PEOPLE} CREATE TABLE tickets (id int PRIMARY KEY, org_id int); INSERT INTO tickets VALUES (7, 2);
+         CREATE TABLE comments (id int PRIMARY KEY, about_type text, about_id int, user_id int REFERENCES users);
+         INSERT INTO comments VALUES (1, 'Fair', 10, 1), (2, 'Fair', 20, 1), (3, 'Ticket', 7, 1), (4, NULL, NULL, 1), (5, 'Ticket', 7, 2)"
+    );
+    let rules = [
+        people_rules(),
+        rule("fairs", "owned", ""),
+        rule("tickets", "owned", ""),
+        rule("comments", "follows", "parent = ['about_id', 'user_id']; crosses = ['user_id']"),
+        reference("comments(about_id)", "fairs(id)") + "where = \"about_type = 'Fair'\"",
+    ];
+    with_orgs(&schema, &(rules.concat() + references))
+}
+
+#[test]
+fn a_row_of_a_type_that_no_reference_declares_would_go_with_its_author() {
+    let w = comments("");
+    stops_until_accepted(&w, "unmatched-rule comments about_id 1");
+    assert_eq!(w.ids("comments"), [2, 5]);
+}
+
+#[test]
+fn with_a_reference_for_each_type_it_stays_the_neighbours() {
+    let w = comments(&(reference("comments(about_id)", "tickets(id)") + "where = \"about_type = 'Ticket'\""));
+    assert_eq!(planned(&w, "1"), [""; 0]);
+    w.split(crate::shapes::shape::ACME);
+    assert_eq!(w.ids("comments"), [2, 3, 5]);
+}

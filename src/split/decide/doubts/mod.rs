@@ -1,6 +1,7 @@
 //! Looks in what has been decided for signs that the policy is wrong.
 
 mod ownerless;
+mod untyped;
 
 use itertools::Itertools;
 pub use ownerless::{is_ownerless, spared_by};
@@ -29,6 +30,7 @@ pub fn steps(reach: &Reach, is_first: bool) -> Vec<Step> {
         whole.clone().flat_map(|link| ownerless::doubts(reach, link)),
         whole.filter_map(|link| kept_by_need(reach, link)),
         reach.tables().flat_map(|table| collisions::doubts(reach, table)),
+        reach.rules().filter(|_| reach.is_whole()).flat_map(|(table, rule)| untyped::doubts(reach, table, rule)),
         reach.rules().filter(|_| is_first).filter_map(|(table, rule)| unmatched_rule(table, rule)),
     ))
 }
