@@ -112,7 +112,7 @@ impl<'s, 'a> Placing<'s, 'a> {
         let leads_on = |link: &&Link| {
             let is_tenants = match self.group(link.parent) {
                 // A table that points at a part is more likely another of its owners.
-                Some(Group::Parts) => is_required && link.child.bare_name == VARIANTS,
+                Some(Group::Parts) => is_required && self.is_about_its_parent(link),
                 _ => ways::leads_on(self.schema, &self.placed, link),
             };
             is_tenants && strength(link) == Some(wanted)
@@ -164,9 +164,26 @@ impl<'s, 'a> Placing<'s, 'a> {
             .map(following)
     }
 
+    /// True from a part's history or details, such as `address_aud(id)`. As an owner, that would keep it for good.
+    fn is_about_its_parent(&self, link: &Link) -> bool {
+        let (child, schema) = (link.child, self.schema);
+        let is_in_key = child.key().is_some_and(|key| key.iter().any(|column| column.name == link.column()));
+        let is_named = words::is_named_after(child, link.parent);
+        // A table that joins the part to something else is one of its owners.
+        let leads_nowhere = |other: &Link| {
+            let is_catalogue = self.group(other.parent).is_none() && schema.from(other.parent).is_empty();
+            other.is(link)
+                || other.parent.oid == child.oid
+                || is_catalogue
+                || is_in_key && is_named && !other.is_required()
+        };
+        let is_nobodys = self.group(child).is_none() && schema.from(child).iter().all(leads_nowhere);
+        child.bare_name == VARIANTS || link.is_required() && is_nobodys && (is_in_key || is_named)
+    }
+
     fn by_owners(&self, table: &'a Relation) -> Option<Entry<'a>> {
         let is_owner =
-            |link: &&Link| link.child.oid != table.oid && link.child.bare_name != VARIANTS && !link.is_mention();
+            |link: &&Link| link.child.oid != table.oid && !self.is_about_its_parent(link) && !link.is_mention();
         let owners: Vec<&Link> = self.schema.to(table).iter().filter(is_owner).collect();
         let is_part = words::ends_in(&table.bare_name, &PARTS) || owners.iter().all(|link| link.is_one_to_one());
         let is_reached = table.bare_name == BLOBS

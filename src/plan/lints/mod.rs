@@ -29,6 +29,7 @@ pub fn errors(plan: &Plan) -> Vec<Diagnostic> {
         moves::renumbered(plan),
         moves::tied(plan).into_iter().filter(Diagnostic::is_error).collect(),
         references::undecided(plan),
+        references::owned_by_followers(plan),
         references::unconfirmed_triggers(plan),
         references::held_sessions(plan).into_iter().filter(Diagnostic::is_error).collect(),
         shapes::unsupported(plan),

@@ -126,3 +126,23 @@ pub fn unconfirmed_triggers(plan: &Plan) -> Vec<Diagnostic> {
     }
     errors
 }
+
+/// A part waits for its last owner, and a follower for its parent, so neither would ever go.
+pub fn owned_by_followers(plan: &Plan) -> Vec<Diagnostic> {
+    let mut errors = Vec::new();
+    for (part, rule) in plan.rules() {
+        for link in plan.links_of(&rule.of).filter(|link| link.child != link.parent) {
+            let owner = &plan.tables[link.child];
+            if !owner.rules.is_empty() && owner.rules.iter().all(|rule| rule.lineage() == [link.id]) {
+                let (part, owner) = (part.name(), owner.name());
+                let message =
+                    format!("`{owner}` both owns and follows `{part}`, so the rows of both would stay for good");
+                errors.push(
+                    Diagnostic::error(Code::TenantCycle, message, format!("take `{owner}` out of `of`"))
+                        .at(rule.span()),
+                );
+            }
+        }
+    }
+    errors
+}
