@@ -10,6 +10,7 @@ use crate::catalog::{Catalog, Family, Relation, says_file, says_secret};
 use crate::evidence::sampling::{Cell, Field, Place, Sample, Shape};
 use crate::policy::DEFAULT_STORE;
 use crate::policy::writing::{quoted, sql_name};
+use crate::sql;
 use crate::stores::key;
 
 /// Values tried of each field. Each is a call to each store.
@@ -36,6 +37,11 @@ pub enum Reading {
     InFolder(String),
     /// The same, in a folder that is the row's alone. Thumbnails lie there too, under other names.
     OwnFolder(String),
+    /// It is a name in the folder that the row's `key` gives, under a `base` that is named after the column.
+    Mounted {
+        base: String,
+        key: String,
+    },
 }
 
 /// The keys that one value may stand for, likeliest first.
@@ -54,6 +60,10 @@ impl FileColumn<'_> {
                 format!("{{ key = {}{store} }}", quoted(&key))
             }
             Reading::OwnFolder(key) => format!("{{ prefix = {}{store} }}", quoted(&(sql_name(key) + "::text"))),
+            Reading::Mounted { base, key } => {
+                let folder = format!("{} || {}", sql::literal(base), sql_name(key));
+                format!("{{ prefix = {}{store} }}", quoted(&folder))
+            }
             Reading::Key if place.is_list || (store.is_empty() && !place.is_in_json()) => column,
             Reading::Key => format!("{{ key = {}{store} }}", quoted(&place.sql())),
         }
@@ -65,7 +75,7 @@ impl FileColumn<'_> {
         let is_whole = !self.place.is_in_json() || (is_json && self.place.name.ends_with("[]"));
         match (&self.reading, self.place.is_list) {
             (Reading::InFolder(_), is_list) => !is_list && (is_whole || is_json),
-            (Reading::OwnFolder(_), _) => true,
+            (Reading::OwnFolder(_) | Reading::Mounted { .. }, _) => true,
             (Reading::Url(_), _) => is_whole,
             (Reading::Key, true) => is_whole && self.store == DEFAULT_STORE,
             (Reading::Key, false) => is_whole || is_json,

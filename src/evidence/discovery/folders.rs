@@ -19,7 +19,7 @@ const MOST_VERSIONS: usize = 100;
 /// The keys to look for, for the most telling of `names`.
 pub fn tries<'c>(table: &Relation, rows: &Rows, field: &Field, names: impl Iterator<Item = &'c Cell>) -> Vec<Readings> {
     let counts = field.values().counts();
-    let all = names.filter_map(|(row, name)| Some((name, in_folder(table, rows, *row, name)?)));
+    let all = names.filter_map(|(row, name)| Some((name, in_folder(table, rows, field, *row, name)?)));
     // Any folder may have a `logo.png`, and a row whose ids are the same does not tell them apart.
     let all = all.sorted_by_key(|(name, readings)| {
         (!readings.iter().map(|(_, key)| key).all_unique(), counts.get(name.as_str()))
@@ -28,7 +28,7 @@ pub fn tries<'c>(table: &Relation, rows: &Rows, field: &Field, names: impl Itera
 }
 
 /// The folders of the row's links come first, since one may be a tenant's. A link to several tables names no one folder.
-fn in_folder(table: &Relation, rows: &Rows, row: usize, name: &str) -> Option<Readings> {
+fn in_folder(table: &Relation, rows: &Rows, field: &Field, row: usize, name: &str) -> Option<Readings> {
     let [id] = table.key()?[..] else { return None };
     let is_id =
         |column: &&Column| matches!(column.family, Family::Integer | Family::Uuid) && !says_secret(&column.name);
@@ -40,7 +40,18 @@ fn in_folder(table: &Relation, rows: &Rows, row: usize, name: &str) -> Option<Re
         let key = format!("{}/{name}", rows.value(&column.name, row)?);
         key::check_foreign(&key).is_ok().then(|| (Reading::InFolder(column.name.clone()), key))
     });
-    (is_id(&id) && !name.contains('/')).then(|| readings.collect())
+    let mounted = bases(table, field.place.column).into_iter().filter_map(|base| {
+        let key = format!("{base}{}/{name}", rows.value(&id.name, row)?);
+        key::check_foreign(&key).is_ok().then(|| (Reading::Mounted { base, key: id.name.clone() }, key))
+    });
+    (is_id(&id) && !name.contains('/')).then(|| readings.chain(mounted).collect())
+}
+
+/// Where CarrierWave puts a column's files, as `uploads/candidate/resume/`, for each singular that the table may have.
+fn bases(table: &Relation, column: &Column) -> Vec<String> {
+    let singular = |(plural, singular)| Some(format!("{}{singular}", table.bare_name.strip_suffix(plural)?));
+    let models = [("s", ""), ("es", ""), ("ies", "y"), ("people", "person")].into_iter().filter_map(singular);
+    models.cartesian_product(["uploads/", ""]).map(|(model, top)| format!("{top}{model}/{}/", column.name)).collect()
 }
 
 /// The first folder that has the most of them. Two tables' early ids are often the same, so it must have nearly all.

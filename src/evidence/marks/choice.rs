@@ -44,7 +44,7 @@ static COMMONPLACE: LazyLock<Regex> =
 pub struct Source<'a> {
     table: &'a Table,
     pub column: &'a Column,
-    is_key: bool,
+    pub is_key: bool,
     is_unique: bool,
 }
 
@@ -88,12 +88,11 @@ impl Source<'_> {
     /// Adds the marks among `values`, which are of rows that go, or that are anonymised under `wiped_by`.
     pub fn add(&self, marks: &mut Marks, values: &[&str], wiped_by: Option<&Rule>) {
         let (table, column) = (self.table.name(), &*self.column.name);
-        let is_wiped = |rule: &Rule| rule.wipes.iter().chain(&rule.signature).any(|wipe| wipe.column == column);
         if self.is_key {
             let (addresses, keys): (Vec<&str>, Vec<&str>) = values.iter().partition(|value| is_address(value));
             marks.add(table, column, Kind::Address, addresses.into_iter().filter_map(of_address));
             return marks.add(table, column, Kind::Key, keys.into_iter().flat_map(of_key));
-        } else if wiped_by.is_some_and(|rule| !is_wiped(rule)) {
+        } else if self.is_kept(wiped_by) {
             return;
         }
         let found = values.iter().filter(|value| value.contains('@') && (wiped_by.is_some() || is_address(value)));
@@ -112,6 +111,29 @@ impl Source<'_> {
             () if self.is_unique => marks.add(table, column, Kind::Key, others.filter_map(of_token)),
             () => {}
         }
+    }
+
+    /// The same for the names of files, given with their rows' keys. They show a column that `files` should have listed.
+    pub fn add_files<'v>(
+        &self,
+        marks: &mut Marks,
+        values: impl Iterator<Item = (Option<&'v str>, &'v str)>,
+        wiped_by: Option<&Rule>,
+    ) {
+        if self.column.is_text() && !self.is_key && !self.is_kept(wiped_by) {
+            marks.add(
+                self.table.name(),
+                &self.column.name,
+                Kind::Value,
+                values.filter_map(|(key, value)| of_file(key, value)),
+            );
+        }
+    }
+
+    fn is_kept(&self, wiped_by: Option<&Rule>) -> bool {
+        let is_wiped =
+            |rule: &Rule| rule.wipes.iter().chain(&rule.signature).any(|wipe| wipe.column == self.column.name);
+        wiped_by.is_some_and(|rule| !is_wiped(rule))
     }
 
     fn of_personal(&self, value: &str) -> Option<Print> {
@@ -139,6 +161,17 @@ pub fn of_key(value: &str) -> Option<Print> {
     let is_drawn = value.len() >= 2 * HEAD && value.chars().all(|c| c.is_ascii_alphanumeric());
     let anywhere = of_token(value).or_else(|| Print::anywhere(value).filter(|_| is_drawn));
     anywhere.or_else(|| (!value.is_empty()).then(|| Print::plain(value)))
+}
+
+/// For a file's bare name, which a store may have under any folders. A common one counts only in the row's own.
+fn of_file(key: Option<&str>, value: &str) -> Option<Print> {
+    let (stem, ending) = value.rsplit_once('.')?;
+    let is_ending = (2..=4).contains(&ending.len()) && ending.starts_with(|c: char| c.is_ascii_alphabetic());
+    if !is_ending || !ending.chars().all(|c| c.is_ascii_alphanumeric()) || value.contains(['/', '@']) {
+        return None;
+    }
+    let is_drawn = stem.len() >= 4 * HEAD && stem.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
+    if is_drawn { Print::anywhere(value) } else { Print::anywhere(&format!("{}/{value}", key?)) }
 }
 
 pub fn of_name(value: &str) -> Option<Print> {

@@ -42,10 +42,14 @@ pub fn take(conn: &mut PgConnection, decision: &Decision) -> Result<Marks> {
         let sample: Vec<Sent> = sample.send(conn, decision.scope, |query, conn| query.all(conn))?;
         let read = |row: &Sent| pack::Row(&row.line.0).fields().map(|fields| (usize::try_from(row.id).ok(), fields));
         let sample: Vec<_> = sample.iter().map(read).try_collect()?;
+        let key = sources.iter().position(|source| source.is_key);
         for (wiped_by, rows) in sample.into_iter().into_group_map() {
             for (at, source) in sources.iter().enumerate() {
                 let values = rows.iter().filter_map(|row| row[at].as_deref()).collect_vec();
                 source.add(&mut marks, &values, wiped_by.map(|rule| &table.rules[rule]));
+                let keyed =
+                    rows.iter().filter_map(|row| Some((key.and_then(|key| row[key].as_deref()), row[at].as_deref()?)));
+                source.add_files(&mut marks, keyed, wiped_by.map(|rule| &table.rules[rule]));
             }
         }
     }

@@ -35,3 +35,19 @@ fn the_container_that_verify_gives_has_the_cleanup_delete_the_files() {
     w.cleanup();
     assert_eq!((w.files(), failing(&w, LEAVER).len()), (vec!["media/orgs/2/a".to_owned()], 0));
 }
+
+#[test]
+fn a_file_that_an_unlisted_column_names_is_a_trace_under_any_folders() {
+    let drawn = "0f8e3c6a9b1d4e7f8a2c5b6d7e9f0a1b.png";
+    let schema = format!(
+        "CREATE TABLE forms (id int PRIMARY KEY, org_id int, paper text);
+         INSERT INTO forms VALUES (5, 41, 'My CV 2.pdf'), (6, 41, '{drawn}'), (7, 41, 'letter.pdf'), (8, 2, 'letter.pdf')"
+    );
+    let w = world(&schema, &rule("forms", "owned", ""));
+    let keys =
+        ["priv/forms/5/My CV 2.pdf", &format!("flat/{drawn}"), "priv/forms/8/letter.pdf", "forms/15/My CV 2.pdf"];
+    keys.iter().for_each(|key| w.put_file(key));
+    w.split(LEAVER);
+    w.run(&["verify", LEAVER.0]).exits(1).says("values from forms.paper").says("`files`").never_says("My CV");
+    assert_eq!(failing(&w, LEAVER), ["store default 2"]);
+}

@@ -77,3 +77,19 @@ fn a_secret_is_known_by_its_form_and_never_shown() {
     assert_eq!(w.lines_to_paste("unlisted-secret"), "secret = [\"verifier\"]\n");
     assert_eq!(rule(&w.accept_draft(), "login"), "role=owned secret=[verifier, config]");
 }
+
+#[test]
+fn files_in_a_folder_named_after_their_column_and_row_go_with_their_versions() {
+    for (table, base) in [("candidates", "uploads/candidate"), ("companies", "company"), ("batches", "uploads/batch")] {
+        let schema = format!(
+            "CREATE TABLE {table} (id int PRIMARY KEY, org_id int NOT NULL, resume text);
+             INSERT INTO {table} VALUES (5, 1, 'cv.pdf'), (50, 2, 'cv.pdf'), (6, 1, NULL);"
+        );
+        let (w, key) = (world(&[&schema], &[&ruled(table, "owned", "")]), |file| format!("{base}/resume/{file}"));
+        ["5/cv.pdf", "5/thumb_cv.png", "50/cv.pdf"].into_iter().for_each(|file| w.put_file(&key(file)));
+        assert_eq!(w.errors(), "unlisted-files");
+        w.accept_draft();
+        w.split(ONE);
+        assert_eq!(w.files(), [key("50/cv.pdf")]);
+    }
+}
