@@ -128,6 +128,23 @@ fn it_names_the_successor_the_services_that_confirmed_and_the_copy_for_an_undo()
 }
 
 #[test]
+fn a_service_that_was_told_that_the_tenant_stays_has_not_confirmed_its_departure() {
+    let (w, receiver) = (World::papers(), Receiver::start());
+    add_hook(&w, &receiver, "billing", "when = 'before'");
+    add_hook(&w, &receiver, "comeback", "when = 'undone'");
+    w.sql("CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'no'; END $$");
+    w.sql("CREATE TRIGGER refuse BEFORE DELETE ON memo EXECUTE FUNCTION refuse()");
+    let request = w.request(ONE);
+    w.run(&["run", "--once"]);
+    assert_eq!((w.state(request), receiver.messages().len()), ("failed".into(), 2));
+    w.sql("DROP TRIGGER refuse ON memo");
+    w.run(&["retry", "1"]).ok();
+    w.finish(request);
+    let page = issue(&w, "proof").1;
+    assert!(page.contains("billing confirmed") && !page.contains("comeback"), "{page}");
+}
+
+#[test]
 fn it_counts_and_dates_the_files_that_went_after_the_window_had_closed() {
     let w = World::orgs();
     w.configure("worker.undo = '7 days'");

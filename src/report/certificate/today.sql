@@ -33,7 +33,8 @@ SELECT
      FROM since WHERE action = 'files.deleted') AS deleted_since,
     (SELECT max(at) FROM since WHERE action = 'files.copies_deleted') AS copies_deleted_at,
     ARRAY(SELECT json_build_object('service', detail ->> 'hook', 'when', detail ->> 'when', 'at', max(at))
-          FROM since WHERE action = 'hook.confirmed' GROUP BY detail ->> 'hook', detail ->> 'when' ORDER BY max(at)) AS confirmed,
+          FROM since WHERE action = 'hook.confirmed' AND detail ->> 'when' <> 'undone'
+          GROUP BY detail ->> 'hook', detail ->> 'when' ORDER BY max(at)) AS confirmed,
     ARRAY(SELECT target FROM offboard.outbox WHERE request_id = request.id AND data ->> 'when' = 'final' ORDER BY 1) AS unconfirmed,
     (SELECT json_build_object('searched_at', searched_at, 'traces', traces, 'unread', unread)
      FROM offboard.searches WHERE request_id = request.id) AS search
