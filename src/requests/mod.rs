@@ -89,7 +89,7 @@ pub struct Request {
     pub disabled_before: Option<String>,
     #[serde(skip)]
     pub disabled_from: Option<Value>,
-    /// The database role that has asked for it to be cancelled.
+    /// Who has asked for it to be cancelled, while that is still to be done.
     #[serde(skip)]
     pub withdrawn_by: Option<String>,
 }

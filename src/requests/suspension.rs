@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use diesel::dsl::now;
 use diesel::prelude::*;
 use serde_json::json;
@@ -90,7 +90,7 @@ pub(super) async fn cancel_withdrawn(app: &App) -> Result<bool> {
             Ok(_) => moved = true,
             // It must keep no other request waiting.
             Err(error) => {
-                let why = format!("it is withdrawn, and cannot be cancelled yet: {}", db::describe(&error));
+                let why = format!("it cannot be cancelled yet: {}", db::describe(&error));
                 app.db.transaction(move |conn| super::explain(conn, &[id], Some(&why))).await?;
             }
         }
@@ -115,15 +115,23 @@ pub async fn cancel(app: &App, id: i64, actor: String) -> Result<Request> {
             );
         }
         if request.suspended_at.is_some() {
-            let plan = for_ending.as_ref().map_err(|why| anyhow::anyhow!("{why}"));
-            let plan =
-                plan.context(Refused("the policy says how the tenant is enabled again, so mend it first".to_owned()))?;
+            let plan = match &for_ending {
+                Ok(plan) => plan,
+                // Or it would split as soon as the policy is mended.
+                Err(why) => {
+                    let unnoted = table::table.find(id).filter(dsl::withdrawn_by.is_null());
+                    diesel::update(unnoted).set(dsl::withdrawn_by.eq(&actor)).execute(conn)?;
+                    return Ok(Err(anyhow!("{why}")));
+                }
+            };
             lift(conn, plan, &request)?;
             retract(conn, &*shared.seal()?, plan, &request)?;
         }
-        super::end(conn, id, request.state, State::Cancelled, None, &actor).map(|_| request)
+        super::end(conn, id, request.state, State::Cancelled, None, &actor).map(|_| Ok(request))
     };
-    let was = app.exclusively(end).await?;
+    let was = app.exclusively(end).await?.context(Refused(format!(
+        "request {id} is withdrawn and will not split, but only the policy says how its tenant is enabled again, so mend that"
+    )))?;
     if let (Some(_), Ok(plan)) = (was.cut_at, plan) {
         // A daemon may be deciding just now.
         let _turn = locks::Turn::wait(&app.db).await?;

@@ -59,6 +59,20 @@ fn cancelling_puts_the_flag_back_as_it_was() {
 }
 
 #[test]
+fn a_cancel_under_a_broken_policy_holds_once_that_is_mended() {
+    let w = with_grace();
+    let (before, policy) = (restorable(&w), w.read("policy.toml"));
+    w.request(NORTH);
+    w.run_once();
+    w.set_policy("a typo");
+    w.run(&["cancel", "1"]).exits(1).says("is withdrawn and will not split");
+    w.set_policy(&policy);
+    suspended_for(&w, "2 days");
+    assert_eq!(w.state(1), "cancelled");
+    restorable(&w).assert_same(&before);
+}
+
+#[test]
 fn a_tenant_renamed_during_the_grace_is_rejected_and_enabled_again() {
     let w = with_grace();
     w.request(NORTH);
