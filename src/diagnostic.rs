@@ -151,11 +151,16 @@ impl Diagnostic {
 #[error("{}", summary(.0))]
 pub struct Misfit(pub Vec<Diagnostic>);
 
+impl Misfit {
+    /// How each begins.
+    pub const HEAD: &str = "the policy fails `offboard check`";
+}
+
 fn summary(diagnostics: &[Diagnostic]) -> String {
     const SHOWN: usize = 3;
     let errors: Vec<&Diagnostic> = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).collect();
     let shown: Vec<String> =
         errors.iter().take(SHOWN).map(|error| format!("{} ({})", error.message, error.help)).collect();
     let more = if errors.len() > SHOWN { format!("; and {} more", errors.len() - SHOWN) } else { String::new() };
-    format!("the policy fails `offboard check`: {}{more}", shown.join("; "))
+    format!("{}: {}{more}", Misfit::HEAD, shown.join("; "))
 }

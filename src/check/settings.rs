@@ -36,7 +36,7 @@ pub fn used<'a>(settings: &'a Settings, policy: &'a Policy) -> impl Iterator<Ite
 pub fn problems(settings: &Settings, policy: &Policy) -> Vec<Diagnostic> {
     let mut found = Vec::new();
     for (name, span) in used(settings, policy).filter(|(name, _)| !settings.stores.contains_key(*name)) {
-        let add = format!("add [stores.{name}] with its url to the settings");
+        let add = format!("add [stores.{name}] with its url to the settings, and restart the daemons");
         let help = spelling::suggest(name, settings.stores.keys().map(String::as_str), &add);
         found.push(Diagnostic {
             span,
@@ -53,7 +53,7 @@ pub fn problems(settings: &Settings, policy: &Policy) -> Vec<Diagnostic> {
     for hook in &policy.hooks {
         let name = hook.name.get_ref();
         if !settings.hooks.contains_key(name) {
-            let add = format!("add [hooks.{name}] with its url and secret to the settings");
+            let add = format!("add [hooks.{name}] with its url and secret to the settings, and restart the daemons");
             let help = spelling::suggest(name, settings.hooks.keys().map(String::as_str), &add);
             found.push(
                 Diagnostic::error(Code::Hook, format!("the hook `{name}` is not set up"), help).at(hook.name.span()),

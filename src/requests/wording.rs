@@ -1,5 +1,7 @@
 //! A request in words, the same on a terminal and on a page.
 
+use chrono::{DateTime, Utc};
+
 use super::{Request, State};
 use crate::words::{clip, count, time};
 
@@ -48,9 +50,16 @@ impl Request {
             ("started", self.started_at.map(time)),
             ("split", self.split_at.map(time)),
             ("ended", self.finished_at.map(time)),
-            ("undo", self.undo_until.map(|until| format!("a copy of what went is kept until {}", time(until)))),
+            ("undo", self.undo_until.map(window)),
             ("final", self.final_at.filter(|at| Some(*at) != self.finished_at).map(time)),
         ];
         facts.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+    }
+}
+
+fn window(until: DateTime<Utc>) -> String {
+    match until > Utc::now() {
+        true => format!("a copy of what went is kept until {}", time(until)),
+        false => format!("too late since {}; the copy of what went is kept while a legal hold covers it", time(until)),
     }
 }

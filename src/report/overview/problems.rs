@@ -9,6 +9,7 @@ use serde::{Serialize, Serializer};
 
 use super::Overview;
 use super::concerns::{self, Concern};
+use crate::diagnostic::Misfit;
 use crate::requests::{Request, State};
 use crate::vault::inspection;
 use crate::words::{count, time};
@@ -114,6 +115,13 @@ fn stops(overview: &Overview) -> Vec<(Kind, u64, String)> {
         stops.push((Kind::Replay, steps, format!("{failed}; mend the cause, and run it again. {step}")));
     }
     stops.extend(policy_drift.iter().map(|drift| (Kind::Drift, 1, format!("No split or cleanup can run: {drift}"))));
+    // The daemon reads its settings once, so it can refuse a policy that passes with today's.
+    let mut errors = overview.requests.open.iter().filter_map(|request| request.error.as_ref());
+    if let Some(error) = errors.find(|error| policy_drift.is_none() && error.starts_with(Misfit::HEAD)) {
+        let remedy =
+            "The policy passes here, but not when the daemon last tried; restart it if the settings have changed";
+        stops.push((Kind::Drift, 1, format!("{remedy}. It said that {error}")));
+    }
     if !unapproved_edits.is_empty() {
         let edits = unapproved_edits.len() as u64;
         let waits = format!("The cleanup waits for `offboard approve` after {}", count(edits, "risky edit"));

@@ -166,3 +166,19 @@ fn a_restored_message_that_is_stuck_does_not_follow_the_next_departure() {
     w.finish(second);
     assert_eq!((down.messages().len(), up.messages().len(), w.outbox().len()), (tries, 2, 0));
 }
+
+#[test]
+fn a_daemon_that_lacks_a_new_hooks_settings_is_a_problem_until_it_is_restarted() {
+    let (w, receiver) = (World::clinic(), Receiver::start());
+    let daemon = w.daemon();
+    daemon.wait_for_log("cleaned up");
+    add_hook(&w, &receiver, "billing", "when = 'after'");
+    let request = w.request(NORTH);
+    daemon.wait_for_log("the hook `billing` is not set up");
+    w.wait_for_rows("SELECT count(error) FROM offboard.decommission_requests", &["1"]);
+    assert!(w.problems().contains("restart it if the settings have changed"), "{}", w.problems());
+
+    daemon.terminate().ok();
+    w.finish(request);
+    assert_eq!(w.problems(), "");
+}

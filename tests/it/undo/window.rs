@@ -50,6 +50,7 @@ fn finalising_destroys_the_journal_at_once_but_not_under_a_hold() {
     age(&w, "8 days");
     w.cleanup();
     assert!(copies(&w) == 1 && w.count("offboard.journal") > 0);
+    w.run(&["status", "1"]).says("kept while a legal hold covers it").never_says("kept until");
 
     age(&w, "1 day");
     w.run(&["hold", "lift", "--tenant", NORTH.0, "--reason", "closed"]).ok();
