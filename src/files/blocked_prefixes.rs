@@ -60,12 +60,17 @@ pub fn all(conn: &mut PgConnection, seal: &Seal, select: Query) -> Result<Vec<Bl
     Ok(all)
 }
 
-pub(super) fn insert(conn: &mut PgConnection, seal: &Seal, prefixes: &[BlockedPrefix]) -> Result<()> {
+pub(super) fn insert(
+    conn: &mut PgConnection,
+    seal: &Seal,
+    request: Option<i64>,
+    prefixes: &[BlockedPrefix],
+) -> Result<()> {
     let texts = |of: &dyn Fn(&BlockedPrefix) -> String| prefixes.iter().map(of).collect_vec();
     let sealed = prefixes.iter().map(|one| seal.close(&binding(one.block_id), one.prefix.as_bytes())).try_collect()?;
     query(
-        "INSERT INTO offboard.blocked_prefixes (block_id, tenant_id, store, key_hash, sealed, vault, dismissed) \
-         SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7::boolean[])",
+        "INSERT INTO offboard.blocked_prefixes (block_id, tenant_id, store, key_hash, sealed, vault, dismissed, request_id) \
+         SELECT *, $8::bigint FROM unnest($1, $2, $3, $4, $5, $6, $7::boolean[])",
     )
     .ints(&prefixes.iter().map(|one| one.block_id).collect_vec())
     .texts(&texts(&|one| one.tenant_id.clone()))
@@ -74,6 +79,7 @@ pub(super) fn insert(conn: &mut PgConnection, seal: &Seal, prefixes: &[BlockedPr
     .byte_lists(sealed)
     .texts(&texts(&|one| one.vault.clone()))
     .texts(&texts(&|one| one.dismissed.to_string()))
+    .int(request)
     .execute(conn)
     .map(drop)
 }

@@ -16,6 +16,6 @@ pub fn seal_some(conn: &mut PgConnection, seal: &Seal, size: i64) -> Result<()> 
     };
     let (files, prefixes) = (take("unsealed_files").rows(conn)?, take("unsealed_prefixes").rows(conn)?);
     record::insert(conn, seal, &files)?;
-    blocked_prefixes::insert(conn, seal, &prefixes)?;
+    blocked_prefixes::insert(conn, seal, None, &prefixes)?;
     archives::seal_some(conn, seal, size)
 }

@@ -80,14 +80,16 @@ pub fn copy(session: &Session, mut attempt: Attempt<Copy>, mut files: Vec<VaultF
     let from = session.store(&address.target)?;
     let to = session.store(attempt.task.vault.as_ref().unwrap_or(&address.target))?;
     files.sort_unstable_by(|a, b| a.key.cmp(&b.key));
-    let (blocks, originals_wait) = session.look(|conn, plan| {
-        let blocks: Vec<i64> = files.iter().map(|file| file.block).unique().collect();
-        let blocks = query("SELECT id FROM offboard.blocks WHERE id = ANY ($1)").ints(&blocks).column(conn)?;
+    let (recorded, originals_wait) = session.look(|conn, plan| {
+        let select = "SELECT json_build_array(f.id, b.id) FROM offboard.blocked_files f \
+                      JOIN offboard.blocks b ON b.id = f.block_id WHERE f.id = ANY ($1)";
+        let recorded = query(select).texts(&files.iter().map(|file| id_of(file.copy)).collect_vec()).column(conn)?;
         // The originals then stay until someone approves, and could be written to meanwhile.
-        Ok((HashSet::<i64>::from_iter(blocks), !approval::risky_edits(conn, &plan.policy)?.is_empty()))
+        Ok((HashSet::<(String, i64)>::from_iter(recorded), !approval::risky_edits(conn, &plan.policy)?.is_empty()))
     })?;
-    // A block may have been purged or restored since, and then needs no copy.
-    let (mut wanted, needless): (Vec<_>, Vec<_>) = files.into_iter().partition(|file| blocks.contains(&file.block));
+    // Its block may have been purged or restored since, or its row taken back, and then it needs no copy.
+    let (mut wanted, needless): (Vec<_>, Vec<_>) =
+        files.into_iter().partition(|file| recorded.contains(&(id_of(file.copy), file.block)));
     wanted.retain(|file| key::check_foreign(&file.key).map_err(|fault| attempt.fail(file.clone(), fault)).is_ok());
     let names = keys(&wanted);
     let claims = names.iter().zip(session.claims(&address.target, &names, Queued::Nothing)?);

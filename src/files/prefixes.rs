@@ -112,5 +112,5 @@ fn narrow(conn: &mut PgConnection, seal: &Seal, address: &Address, too_wide: &[S
     let wide = blocked_prefixes::all(conn, seal, delete)?;
     let pairs = wide.iter().cartesian_product(own).filter(|(wide, own)| key::is_under(own, &wide.prefix));
     let narrow = pairs.map(|(wide, own)| BlockedPrefix { prefix: own.clone(), dismissed: true, ..wide.clone() });
-    blocked_prefixes::insert(conn, seal, &narrow.collect_vec())
+    blocked_prefixes::insert(conn, seal, None, &narrow.collect_vec())
 }

@@ -104,7 +104,7 @@ fn block_prefixes(
         vault: vault.as_ref().unwrap_or(&address.target).clone(),
         dismissed: false,
     };
-    blocked_prefixes::insert(conn, seal, &prefixes.iter().map(record).collect_vec())?;
+    blocked_prefixes::insert(conn, seal, address.request_id, &prefixes.iter().map(record).collect_vec())?;
     let parts = prefixes.into_iter().map(|(key, block)| Prefix { key, block: Some(block) }).collect_vec();
     address.queue(conn, seal, &List::Block { vault }, &parts)
 }

@@ -20,6 +20,9 @@ pub struct BlockedFile {
     pub block_id: i64,
     #[serde(skip_serializing)]
     pub tenant_id: String,
+    /// The request that blocks it. It is only written, for an undo's SQL.
+    #[serde(skip)]
+    pub request_id: Option<i64>,
     /// Where the application had it.
     pub store: String,
     /// It may be a secret column's value.
@@ -105,7 +108,7 @@ pub fn add(
 ) -> Result<Vec<VaultFile>> {
     let names = block_names(conn, &files.iter().map(|(_, block)| *block).unique().collect_vec())?;
     let (tenant_id, store) = (address.tenant_id.clone(), address.target.clone());
-    let like = BlockedFile { tenant_id, store, ..like };
+    let like = BlockedFile { tenant_id, store, request_id: address.request_id, ..like };
     let (mut left, mut added) = (files.into_iter().unique().collect_vec(), Vec::new());
     for tries in 0.. {
         let named = |(key, block_id): (String, i64)| {
@@ -157,7 +160,8 @@ pub(super) fn insert(conn: &mut PgConnection, seal: &Seal, files: &[BlockedFile]
     let insert = insert.texts(&texts(&|file| file.tenant_id.clone())).texts(&texts(&|file| file.store.clone()));
     let insert = insert.texts(&texts(&|file| key_hash(seal, &file.key))).texts(&texts(&|file| file.vault.clone()));
     let sealed = files.iter().map(|file| close(seal, file.block_id, &file.key, file.copy, None)).try_collect()?;
-    Ok(insert.byte_lists(sealed).texts(&texts(&flags)).column(conn)?.into_iter().collect())
+    let requests = files.iter().map(|file| file.request_id.unwrap_or_default()).collect_vec();
+    Ok(insert.byte_lists(sealed).texts(&texts(&flags)).ints(&requests).column(conn)?.into_iter().collect())
 }
 
 /// Records that these copies have been made, each with its size and its checksum if it could be read back.
@@ -191,6 +195,7 @@ impl Stored {
         Ok(BlockedFile {
             block_id,
             tenant_id,
+            request_id: None,
             store,
             key,
             vault,

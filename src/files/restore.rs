@@ -24,7 +24,7 @@ const TAKEN: &str = "a different file is at the old key now, and is never overwr
 #[derive(Serialize, Deserialize)]
 pub struct Restore {
     vault: String,
-    /// Otherwise it is no fault if the vault has no copy: the original never left.
+    /// Otherwise it is no fault if the vault has no copy: the original never left, or has been back before.
     is_copied: bool,
     /// The original stayed for another row or tenant, so whatever has been written to it since is kept.
     #[serde(default)]
@@ -40,16 +40,24 @@ impl Task for Restore {
     }
 }
 
+/// Whose files go back.
+#[derive(Clone, Copy)]
+pub struct Receiver<'a> {
+    pub tenant: &'a str,
+    /// What is being replayed has used the copies up, and the application may have deleted or replaced the files since.
+    pub is_replayed: bool,
+}
+
 /// Call this before the restore's transaction. Fails if a file cannot go back.
 /// Returns the keys of those that have no copy, and yet are there.
-pub fn check(stores: &Stores, files: Vec<BlockedFile>) -> Result<HashSet<String>> {
+pub fn check(stores: &Stores, files: Vec<BlockedFile>, is_replayed: bool) -> Result<HashSet<String>> {
     let mut turned_up = HashSet::new();
     for file in files.into_iter().filter(|file| !file.pending && key::check_foreign(&file.key).is_ok()) {
         let store = stores.confirmed(&file.store)?;
         if !file.uncopied {
             let (vault, copy) = (stores.get(&file.vault)?, copy_key(file.copy));
             if vault.size(&copy)?.is_none() {
-                let is_back = is_original(store, &file.key, &file.sha256)?;
+                let is_back = is_replayed || is_original(store, &file.key, &file.sha256)?;
                 ensure!(is_back, "a file's copy is missing from store `{}`", file.vault);
                 continue;
             }
@@ -82,15 +90,36 @@ pub fn follow_copies(app: &App, files: Vec<BlockedFile>, tenant: &str) -> Result
     Ok(())
 }
 
-/// Call this in the transaction that restores the rows of `blocks` to `tenant`. Returns how many files will go back.
-pub fn queue(conn: &mut PgConnection, seal: &Seal, blocks: &[i64], tenant: &str) -> Result<usize> {
+/// Call this in the transaction that restores the rows of `blocks`. Returns how many files will go back.
+pub fn queue(conn: &mut PgConnection, seal: &Seal, blocks: &[i64], to: Receiver) -> Result<usize> {
     let files = blocked_files(conn, seal, blocks)?;
     query("DELETE FROM offboard.blocked_files WHERE block_id = ANY ($1)").ints(blocks).execute(conn)?;
+    send_back(conn, seal, files, to)
+}
+
+/// The same for `blocks` that stay, once an undo has taken out the rows that joined them: by `request`, or by a cleanup
+/// of its tenant.
+pub fn queue_joined(conn: &mut PgConnection, seal: &Seal, blocks: &[i64], request: i64, to: Receiver) -> Result<usize> {
+    let take = |table: &str| {
+        let delete = format!(
+            "DELETE FROM offboard.{table} f USING offboard.blocks b \
+             WHERE f.block_id = ANY ($1) AND b.id = f.block_id \
+             AND (f.request_id = $3 OR f.tenant_id = $2 AND $2 <> ALL (b.tenants)) RETURNING f.*"
+        );
+        query(delete).ints(blocks).text(to.tenant).int(request)
+    };
+    take("blocked_prefixes").execute(conn)?;
+    let files = record::all(conn, seal, take("blocked_files"))?;
+    send_back(conn, seal, files, to)
+}
+
+fn send_back(conn: &mut PgConnection, seal: &Seal, files: Vec<BlockedFile>, to: Receiver) -> Result<usize> {
     let valid = files.iter().filter(|file| key::check_foreign(&file.key).is_ok());
     let alike = valid.into_group_map_by(|file| (file.store.clone(), file.vault.clone(), file.is_copied(), file.shared));
     for ((store, vault, is_copied, is_shared), files) in alike {
         let parts = files.into_iter().cloned().map(VaultFile::from).collect_vec();
-        Address::new(None, tenant, &store).queue(conn, seal, &Restore { vault, is_copied, is_shared }, &parts)?;
+        let restore = Restore { vault, is_copied: is_copied && !to.is_replayed, is_shared };
+        Address::new(None, to.tenant, &store).queue(conn, seal, &restore, &parts)?;
     }
     Ok(files.iter().filter(|file| !file.uncopied).count())
 }
@@ -131,7 +160,12 @@ pub fn put_back(session: &Session, mut attempt: Attempt<Restore>, files: Vec<Vau
     outbox::wait_for(session.app, "task IN ('copy', 'delete')", Some(attempt.lease))?;
     let put_back = |some: &[VaultFile]| {
         let transfer = |file: &VaultFile| Transfer { from: copy_key(file.copy), to: file.key.clone(), may_link: true };
-        let lost = || Fault(format!("the file's copy is missing from store `{}`; mount it", vault.name));
+        let lost = || {
+            Fault(format!(
+                "the file's copy is missing from store `{}`; mount it, or `offboard outbox dismiss` gives the file up",
+                vault.name
+            ))
+        };
         let outcomes = copy_back(vault, store, some.iter().map(transfer).collect()).into_iter();
         let settle = |(place, file): (Outcome<Place>, &VaultFile)| match place?.settle(is_shared)? {
             Place::Lost | Place::NoCopy if is_copied && !is_original(store, &file.key, &file.sha256)? => Err(lost()),

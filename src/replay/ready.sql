@@ -17,8 +17,9 @@ SELECT * FROM offboard.replays own WHERE error IS NULL AND NOT CASE step ->> 'do
     ELSE EXISTS (SELECT FROM awaited WHERE CASE step ->> 'do'
         WHEN 'switch' THEN is_undo AND tenant = step ->> 'tenant'
         WHEN 'finalise' THEN request = (step ->> 'request')::bigint
+        -- Anyone's departure can block the rows of a tenant that had left before.
         WHEN 'restore' THEN at < (step ->> 'at')::timestamptz
-            AND (step -> 'was' -> 'from' ? tenant OR is_undo AND tenant = step -> 'was' ->> 'to')
+            AND (NOT is_stopped OR step -> 'was' -> 'from' ? tenant OR is_undo AND tenant = step -> 'was' ->> 'to')
         WHEN 'purge' THEN NOT is_stopped
     END)
 END

@@ -29,6 +29,9 @@ pub struct Undone {
     pub dropped_columns: BTreeSet<String>,
     pub written_by_triggers: BTreeMap<String, u64>,
     pub skipped: Vec<Conflict>,
+    /// It repeats an undo that a restored backup had lost.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_replayed: bool,
 }
 
 /// Rows, blocks or files that cannot come back as they were.

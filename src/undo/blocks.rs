@@ -7,6 +7,7 @@ use itertools::Itertools;
 use super::Undo;
 use super::lines::{self, Lines};
 use crate::app::App;
+use crate::files::restore::Receiver;
 use crate::files::{self, Session};
 use crate::journal::Listed;
 use crate::vault::restore;
@@ -37,10 +38,13 @@ pub async fn give_up(app: &App, undo: Undo, listed: Listed) -> Result<()> {
     app.off_thread(lend).await?;
     app.exclusively(move |conn| {
         let (pack, skipped) = (listed.take(conn, &undo.seal)?, lines::skipped(conn, &listed)?.len());
+        let mut to = Receiver { tenant: &undo.tenant, is_replayed: false };
+        undo.count(conn, |undone| to.is_replayed = undone.is_replayed)?;
         for lines in lines::of(&listed, &pack)? {
             let revert = lines.query(format!(include_str!("revert_blocks.sql"), lines = select(&lines)));
-            let (new, all): (Vec<i64>, usize) = revert.load(conn)?.remove(0);
-            let files = restore::end(conn, &undo.seal, &new, &undo.tenant)?;
+            let (new, joined, all): (Vec<i64>, Vec<i64>, usize) = revert.load(conn)?.remove(0);
+            let files = files::restore::queue_joined(conn, &undo.seal, &joined, undo.request, to)?
+                + restore::end(conn, &undo.seal, &new, to)?;
             undo.count(conn, |undone| {
                 (undone.blocks, undone.files) = (undone.blocks + new.len() as u64, undone.files + files as u64);
                 undone.blocks_kept += (all - new.len() + skipped) as u64;

@@ -1,4 +1,5 @@
--- Makes each block that the step joined what it was before. Selects the ids of the new ones, and how many there are in all.
+-- Makes each block that the step joined what it was before. Selects the ids of the new ones and of those, and how many
+-- there are in all.
 -- One that another split has added to since the conflicts were listed is left whole.
 WITH noted AS ({lines}),
 was AS (SELECT noted.*, b.object_table, b.object_key FROM noted JOIN offboard.blocks b USING (id) WHERE b.size = coalesce(noted.size, 0) + gained),
@@ -13,4 +14,5 @@ reverted AS (
         expires_at = was.expires_at::timestamptz, awaits_object = was.awaits_object::boolean
     FROM was WHERE b.id = was.id AND was.size IS NOT NULL
 )
-SELECT json_build_array(ARRAY(SELECT id FROM was WHERE size IS NULL), (SELECT count(*) FROM noted))::text AS json
+SELECT json_build_array(ARRAY(SELECT id FROM was WHERE size IS NULL), ARRAY(SELECT id FROM was WHERE size IS NOT NULL),
+                        (SELECT count(*) FROM noted))::text AS json

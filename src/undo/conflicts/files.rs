@@ -24,6 +24,7 @@ const IS_REPLAYED: &str =
 
 #[derive(Default)]
 pub struct Taken {
+    pub(super) is_replayed: bool,
     pub(super) blocks: Vec<i64>,
     /// The journal's lines, by store and reason.
     lines: BTreeMap<(String, &'static str), Vec<i64>>,
@@ -31,8 +32,8 @@ pub struct Taken {
 
 /// It calls the stores, so it comes before the trial's transaction.
 pub fn taken(app: &App, undo: &Undo) -> Result<Taken> {
-    let mut taken = Taken::default();
-    let is_replayed: bool = app.db.blocking(|conn| query(IS_REPLAYED).int(undo.request).value(conn))?;
+    let is_replayed = app.db.blocking(|conn| query(IS_REPLAYED).int(undo.request).value(conn))?;
+    let mut taken = Taken { is_replayed, ..Taken::default() };
     for listed in app.db.blocking(|conn| journal::list(conn, undo.request, &[Kind::Blocks, Kind::Files]))? {
         if listed.kind == Kind::Blocks {
             let ids = app.db.blocking(|conn| blocks::ids(conn, undo, &listed, "true"))?;

@@ -33,6 +33,7 @@ pub struct Found {
     pub conflicts: Vec<Conflict>,
     skips: Vec<Skip>,
     refilled: Vec<String>,
+    is_replayed: bool,
 }
 
 #[derive(Deserialize)]
@@ -87,7 +88,7 @@ pub fn find(conn: &mut PgConnection, undo: &Undo, taken: &Taken, is_resumed: boo
     let skips = query("SELECT * FROM offboard.journal_skips WHERE request_id = $1").int(undo.request).rows(conn)?;
     let conflicts = trial.conflicts.into_iter().map(|((place, why), count)| Conflict { place, count, why }).collect();
     let refilled = trial.images.values().filter(|image| image.has_new_rows).map(|image| image.table.name().to_owned());
-    Ok(Found { conflicts, skips, refilled: refilled.collect() })
+    Ok(Found { conflicts, skips, refilled: refilled.collect(), is_replayed: taken.is_replayed })
 }
 
 impl Found {
@@ -101,6 +102,7 @@ impl Found {
         undo.count(conn, |undone| {
             undone.skipped.extend(self.conflicts.iter().cloned());
             undone.refilled.extend(self.refilled.iter().cloned());
+            undone.is_replayed |= self.is_replayed;
         })
     }
 }

@@ -23,6 +23,7 @@ use crate::app::App;
 use crate::audit::{self, Entry};
 use crate::catalog::Column;
 use crate::db::query;
+use crate::files::restore::Receiver;
 use crate::files::{self, BlockedFile};
 use crate::outbox::Drain;
 use crate::plan::{Plan, Stored};
@@ -65,7 +66,12 @@ pub async fn restore(
     let (seal, plan) = (unlock(app).await?, app.plan().await?);
     let (for_files, for_rows, access) = (plan.clone(), plan.clone(), Arc::new(access));
     let asked = access.clone();
-    let check_files = move |app: &App| files::restore::check(&app.stores, files_of(app, &for_files, &asked.block)?);
+    let check_files = move |app: &App| {
+        let is_replayed = app
+            .db
+            .blocking(|conn| get(conn, Some(&for_files), &asked.block).and_then(|block| is_replayed(conn, &block)))?;
+        files::restore::check(&app.stores, files_of(app, &for_files, &asked.block)?, is_replayed)
+    };
     let turned_up = app.off_thread(check_files).await.context("nothing was restored")?;
     let rows = move |conn: &mut PgConnection| {
         mark_views_stale(conn, &for_rows)?;
@@ -127,7 +133,11 @@ fn restore_rows(
         !blocks.iter().flat_map(|block| &block.tenants).any(|tenant| splitting.contains(tenant)),
         "its tenant is still being split, or brought back; try again when that request is done"
     );
-    require_holds_follow(conn, &blocks, &to)?;
+    // A restore that is replayed was allowed in its time, though the holds have been replayed ahead of it.
+    let is_replayed = is_replayed(conn, &block)?;
+    if !is_replayed {
+        require_holds_follow(conn, &blocks, &to)?;
+    }
 
     let table = |name: &str| {
         plan.table(name)
@@ -168,7 +178,7 @@ fn restore_rows(
     );
 
     let keys = namesakes::keys_now(conn, &restore, &blocks)?;
-    let files = forget(conn, seal, &ids(&blocks), &keys, &to)?;
+    let files = forget(conn, seal, &ids(&blocks), &keys, Receiver { tenant: &to, is_replayed })?;
     plan.catalog.require_current(conn)?;
     let subjects: Vec<String> = blocks.iter().map(Block::subject).collect();
     let detail = Some(json!({
@@ -207,26 +217,30 @@ pub fn as_stored<'a>(
 }
 
 /// Ends blocks whose rows are back as they were. Returns how many files will follow.
-pub fn end(conn: &mut PgConnection, seal: &Seal, blocks: &[i64], tenant: &str) -> Result<usize> {
+pub fn end(conn: &mut PgConnection, seal: &Seal, blocks: &[i64], to: Receiver) -> Result<usize> {
     let select = "SELECT object_key FROM unnest($1) WITH ORDINALITY given (id, place) JOIN offboard.blocks USING (id) ORDER BY place";
     let keys = query(select).ints(blocks).column(conn)?;
-    forget(conn, seal, blocks, &keys, tenant)
+    forget(conn, seal, blocks, &keys, to)
 }
 
-fn forget(conn: &mut PgConnection, seal: &Seal, blocks: &[i64], keys: &[String], tenant: &str) -> Result<usize> {
-    let files = files::restore::queue(conn, seal, blocks, tenant)?;
+fn forget(conn: &mut PgConnection, seal: &Seal, blocks: &[i64], keys: &[String], to: Receiver) -> Result<usize> {
+    let files = files::restore::queue(conn, seal, blocks, to)?;
     query(include_str!("forget.sql")).ints(blocks).texts(keys).execute(conn)?;
     pieces::destroy(conn, blocks).map(|()| files)
 }
 
+fn is_replayed(conn: &mut PgConnection, block: &Block) -> Result<bool> {
+    query("SELECT EXISTS (SELECT FROM offboard.replays WHERE step ->> 'block' = $1)")
+        .text(&*block.subject())
+        .value(conn)
+}
+
 /// A hold on a tenant does not cover what is given to another. A block's own does, and so takes its place.
-/// A restore that is replayed was allowed in its time, though the holds have been replayed ahead of it.
 fn require_holds_follow(conn: &mut PgConnection, blocks: &[Block], to: &str) -> Result<()> {
     let select = "SELECT tenant_id FROM offboard.held_tenants WHERE tenant_id = ANY ($1) AND tenant_id <> $2 \
-                  AND NOT EXISTS (SELECT FROM offboard.block_holds WHERE block_id = $3) \
-                  AND NOT EXISTS (SELECT FROM offboard.replays WHERE step ->> 'block' = $4)";
+                  AND NOT EXISTS (SELECT FROM offboard.block_holds WHERE block_id = $3)";
     let (block, tenants): (_, Vec<String>) = (&blocks[0], blocks.iter().flat_map(|one| one.tenants.clone()).collect());
-    let select = query(select).texts(&tenants).text(to).int(block.id).text(&*block.subject());
+    let select = query(select).texts(&tenants).text(to).int(block.id);
     let Some(held) = select.column::<String>(conn)?.pop() else { return Ok(()) };
     bail!(
         "tenant {held} is under a legal hold, which would not follow the block to another tenant; \

@@ -2,6 +2,7 @@ use std::fs;
 
 use super::{hold, holds, pages, request_for_later};
 use crate::support::backup::{ONE, THREE, TWO};
+use crate::support::clinic::{NORTH, SOUTH};
 use crate::support::{Tenant, World};
 
 fn restore(w: &World, bill: &str, more: &[&str]) {
@@ -486,4 +487,41 @@ fn a_restore_is_repeated_from_the_entry_that_the_first_release_wrote() {
     w.load(&backup);
     w.replay().says("Restore block bill 3 to tenant 2");
     assert_eq!((w.ids("bill WHERE org_id = 2"), w.blocks()), (vec![2, 3], vec!["bill 1".to_owned(), "bill 4".into()]));
+}
+
+#[test]
+fn an_undo_or_a_restore_is_repeated_although_its_files_have_been_deleted_or_replaced_since() {
+    for is_undone in [true, false] {
+        let w = World::papers();
+        w.configure("worker.undo = '7 days'");
+        w.split(ONE);
+        let backup = w.dump();
+        match is_undone {
+            true => drop(w.run(&["undo", "1", "--reason", "a mistake"]).ok()),
+            false => ["1", "3"].into_iter().for_each(|bill| restore(&w, bill, &[])),
+        }
+        w.run_once();
+        ["b/1", "b/3"].into_iter().for_each(|key| fs::remove_file(w.store().join(key)).unwrap());
+        w.write("store/b/3", "newer");
+        w.load(&backup);
+        w.replay();
+        w.run_once();
+        assert_eq!((w.ids("bill WHERE id < 4"), w.read("store/b/3")), (vec![1, 2, 3], "newer".to_owned()));
+        assert_eq!((w.state(1) == "undone", w.outbox().len(), w.problems()), (is_undone, 0, String::new()));
+    }
+}
+
+#[test]
+fn a_restore_waits_for_the_erasure_that_made_its_block() {
+    let w = World::clinic();
+    w.split(SOUTH);
+    let backup = w.dump();
+    w.run(&["person", "erase", "users", "22", "--confirm", "email=user22@example.com", "--reason", "asked"]).ok();
+    w.finish_past_doubts(2);
+    w.run(&["blocks", "restore", "pets", "2", "--to", NORTH.0, "--reason", "a new owner"]).ok();
+    let after = (w.blocks(), w.ids("reports"), w.rows("SELECT id, clinic_id FROM pets ORDER BY id"));
+    w.load(&backup);
+    w.replay();
+    w.run_once();
+    assert_eq!((w.blocks(), w.ids("reports"), w.rows("SELECT id, clinic_id FROM pets ORDER BY id")), after);
 }

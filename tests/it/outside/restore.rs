@@ -16,11 +16,11 @@ fn restore(w: &World) -> anyhow::Result<usize> {
     let app = App::new(Settings::load(Some(&w.path("offboard.toml")))?)?;
     let (seal, stores, blocks) = (w.seal(), app.stores.clone(), w.ids("offboard.blocks"));
     tokio::runtime::Runtime::new()?.block_on(app.db.transaction(move |conn| {
-        files::restore::check(&stores, files::blocked_files(conn, &seal, &blocks)?)?;
+        files::restore::check(&stores, files::blocked_files(conn, &seal, &blocks)?, false)?;
         conn.batch_execute(
             "INSERT INTO bills VALUES (1, '10', 't/1/deep/bill'); DELETE FROM offboard.vault; DELETE FROM offboard.blocks",
         )?;
-        files::restore::queue(conn, &seal, &blocks, "10")
+        files::restore::queue(conn, &seal, &blocks, files::restore::Receiver { tenant: "10", is_replayed: false })
     }))
 }
 

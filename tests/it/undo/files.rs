@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::{assert_nothing_is_kept, undo, undo_skipping, undoable};
 use crate::support::World;
+use crate::support::clinic::{NORTH, SOUTH, key};
 use crate::support::outside::{ONE, TEN};
 
 /// The copies' keys, less the inventories.
@@ -122,4 +123,23 @@ fn a_copy_that_was_cut_short_is_a_conflict() {
     undo(&w, 1).exits(1).says("shorter than it was");
     undo_skipping(&w, 1).says("skipped: 1 in store default");
     assert_eq!((w.ids("notes"), w.all_files()), (vec![1, 2], vec!["kept".to_owned()]));
+}
+
+#[test]
+fn a_file_leaves_a_shared_block_with_its_row() {
+    let (w, theirs) = (undoable(World::clinic()), key(SOUTH, "reports/52.pdf"));
+    w.split(NORTH);
+    let (vault, files) = (w.vault_files(), w.files());
+    w.split(SOUTH);
+    assert!(w.vault_files().contains(&theirs));
+    undo(&w, 2).ok();
+    w.run_once();
+    assert_eq!((w.vault_files(), w.files()), (vault, files));
+    w.run(&["blocks", "show", "pets", "5", "--reason", "a court"]).ok().never_says("52.pdf");
+
+    fs::remove_file(w.store().join(&theirs)).unwrap();
+    w.write(&format!("store/{theirs}"), "newer");
+    undo(&w, 1).ok();
+    assert_eq!(w.read(&format!("store/{theirs}")), "newer");
+    assert_nothing_is_kept(&w);
 }
