@@ -1,6 +1,6 @@
 -- Every setting that a result depends on, since a server, a database or a role may have changed it.
--- All LOCAL: neither the pool nor PgBouncer resets a session. `search_path` is left to the policy's SQL, and
--- `lc_monetary` to the database, whose `money` values mean nothing without it.
+-- All LOCAL: neither the pool nor PgBouncer resets a session. `lc_monetary` is left to the
+-- database, whose `money` values mean nothing without it.
 
 -- The vault stores text forms, which must read back the same in any later session.
 SET LOCAL TimeZone = 'UTC';
@@ -27,6 +27,12 @@ SET LOCAL jit = off;
 SET LOCAL work_mem = '64MB';
 
 DO $$ BEGIN
+    -- A role named `offboard` has its schema first on the path, where the policy's SQL and the application's triggers
+    -- would find its `blocks` or its `audit_log` instead of their own.
+    IF 'offboard' = ANY (current_schemas(false)) THEN
+        PERFORM set_config('search_path', array_to_string(
+            ARRAY(SELECT quote_ident(name) FROM unnest(current_schemas(false)) name WHERE name <> 'offboard'), ', '), true);
+    END IF;
     -- A file leaves its key on the strength of a commit, which must then survive a crash and a failover.
     IF current_setting('synchronous_commit') <> 'remote_apply' THEN
         SET LOCAL synchronous_commit = on;

@@ -154,3 +154,20 @@ fn a_day_will_do_for_a_time_and_a_name_in_another_unicode_form_is_told_so() {
     w.edit_policy("reason = ", "unlinked = ['an\u{303}o']\nreason = ");
     w.run(&["check"]).exits(1).says("another Unicode form");
 }
+
+/// As it is for a role named `offboard`, whose own schema comes first.
+#[test]
+fn offboards_tables_hide_none_of_the_applications_from_a_trigger_or_the_policy() {
+    let w = World::clinic();
+    w.sql(&format!(
+        "CREATE TABLE blocks (id int PRIMARY KEY); INSERT INTO blocks VALUES (1), (2);
+         CREATE FUNCTION tidy() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN DELETE FROM blocks WHERE id = 1; RETURN NULL; END';
+         CREATE TRIGGER tidy AFTER DELETE ON appointments EXECUTE FUNCTION tidy();
+         ALTER DATABASE {} SET search_path = offboard, public",
+        w.database
+    ));
+    w.set_policy(&format!("{POLICY}\n[[rule]]\ntable = 'blocks'\nrole = 'shared'\nreason = 'ours'"));
+    w.edit_policy(r#"date = "issued_on""#, r#"date = "issued_on + (SELECT max(blocks.id) FROM blocks)""#);
+    w.split(NORTH);
+    assert_eq!((w.ids("public.blocks"), w.blocks().len()), (vec![2], 5));
+}
