@@ -8,19 +8,19 @@ use diesel::connection::SimpleConnection;
 use itertools::Itertools;
 
 use super::lines::{self, Lines};
+use super::side_effects::Insertion;
 use super::statements::{self, Work};
 use super::triggers::{Triggers, as_enabled};
 use super::write::{self, Outcome};
 use super::{Undo, unwiped};
 use crate::db::query;
-use crate::evidence::doubts::echoes;
 use crate::journal::{Kind, Listed, Part};
 use crate::plan::TableId;
 use crate::split::views;
 use crate::vault::{pieces, restore};
 
 /// Rows by table.
-type Counts = BTreeMap<String, u64>;
+pub type Counts = BTreeMap<String, u64>;
 
 /// Once the database `has_refused` the step, it is made easier on triggers: swept rows return with the values from before
 /// their wipe, and the tenant is enabled, unless that would set off other triggers.
@@ -48,13 +48,15 @@ pub fn put_back(conn: &mut PgConnection, undo: &Undo, step: &[Listed], has_refus
         together.retain(|fitted| !matches!(&fitted.work, Work::Revert(revert) if revert.written().next().is_none()));
         let is_written = |id: &TableId| together.iter().any(|fitted| fitted.table.id == *id);
         let inserts = together.iter().any(|fitted| matches!(fitted.work, Work::Insert(_)));
-        let others = refilled.iter().copied().filter(|id| inserts && !is_written(id)).collect_vec();
+        let others = refilled.iter().copied().filter(|id| !is_written(id)).collect_vec();
         let enables = enables && !together.is_empty() && !is_written(&tenants.id);
         switches += u64::from(enables);
         let outcomes = as_enabled(conn, undo, enables, |conn| {
-            echoes::without_repeats(conn, &undo.plan, &others, |conn| {
-                write::together(conn, &undo.plan, &together, &triggers)
-            })
+            let (plan, unlisted) = (&*undo.plan, &mut before);
+            match inserts && triggers.see_inserts(plan) {
+                true => Insertion { plan, all: &together, triggers: &triggers, refilled: &others, unlisted }.run(conn),
+                false => write::together(conn, plan, &together, &triggers),
+            }
         })?;
         for (fitted, Outcome { lines, rows, differing, .. }) in together.iter().zip(outcomes) {
             let name = fitted.table.name();
@@ -91,17 +93,15 @@ pub fn put_back(conn: &mut PgConnection, undo: &Undo, step: &[Listed], has_refus
     })
 }
 
-fn add(counts: &mut Counts, table: &str, rows: u64) {
+pub fn add(counts: &mut Counts, table: &str, rows: u64) {
     if rows > 0 {
         *counts.entry(table.to_owned()).or_default() += rows;
     }
 }
 
-/// The tables that get rows back, if there is any trigger that could insert into one.
+/// The tables that get rows back.
 fn refilled(conn: &mut PgConnection, undo: &Undo) -> Result<Vec<TableId>> {
-    let select = "SELECT jsonb_array_elements_text(receipt -> 'undone' -> 'refilled') FROM offboard.decommission_requests \
-                  WHERE id = $1 AND EXISTS (SELECT FROM pg_trigger t JOIN offboard.relation_names r ON r.oid = tgrelid \
-                  WHERE NOT tgisinternal AND tgtype & 4 > 0)";
+    let select = "SELECT jsonb_array_elements_text(receipt -> 'undone' -> 'refilled') FROM offboard.decommission_requests WHERE id = $1";
     let names: Vec<String> = query(select).int(undo.request).column(conn)?;
     Ok(names.iter().filter_map(|name| Some(undo.plan.table(name)?.id)).collect())
 }
@@ -119,7 +119,7 @@ fn remember(conn: &mut PgConnection, undo: &Undo, lines: &Lines) -> Result<()> {
 }
 
 /// How many rows this session has inserted or updated. The counts may include its earlier transactions.
-fn written(conn: &mut PgConnection) -> Result<Counts> {
+pub fn written(conn: &mut PgConnection) -> Result<Counts> {
     let select = "SELECT json_build_array(name, sum(n_tup_ins + n_tup_upd)) FROM pg_stat_xact_user_tables \
                   JOIN offboard.relation_names ON oid = coalesce(pg_partition_root(relid)::oid, relid) \
                   WHERE n_tup_ins + n_tup_upd > 0 GROUP BY name";

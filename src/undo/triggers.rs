@@ -37,6 +37,11 @@ impl Triggers {
         plan.tables.iter().flat_map(|table| self.on(table)).any(|trigger| trigger.is_on_insert)
     }
 
+    /// Whether one learns of a row that is put into the table, while none learnt that it went.
+    pub fn is_one_way(&self, table: &Table) -> bool {
+        table.relation.delete_triggers.is_empty() && self.on(table).any(|trigger| trigger.is_on_insert)
+    }
+
     /// Whether one can change a row on its way in.
     pub fn intercept(&self, table: &Table) -> bool {
         self.on(table).any(|trigger| trigger.intercepts)
@@ -67,7 +72,7 @@ impl Triggers {
         let is_elsewhere =
             db::table_of(&error).is_some_and(|name| tables.iter().all(|table| table.relation.bare_name != name));
         let cause = match () {
-            () if db::is_raised(&error) => "the tenant is still disabled",
+            () if db::is_raised(&error) => "when it refuses a disabled tenant",
             () if is_elsewhere => "the refused row is in another table",
             () => return error,
         };
@@ -78,7 +83,7 @@ impl Triggers {
         match tables.into_iter().flat_map(of).unique().join(", ") {
             names if names.is_empty() => error,
             names => error.context(format!(
-                "a trigger ({names}) may be in the way, since {cause}; \
+                "a trigger ({names}) may be in the way, as {cause}; \
                  have it let offboard's role pass, or disable it until the undo ends"
             )),
         }

@@ -6,15 +6,15 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
+use diesel::PgConnection;
 use diesel::connection::SimpleConnection;
-use diesel::{Connection, PgConnection};
 use itertools::Itertools;
 use serde::Deserialize;
 
 use super::Suspicion;
-use crate::db::{self, query};
+use crate::db::query;
 use crate::diagnostic::Code;
-use crate::plan::{Plan, Table, TableId, Tenants, graph};
+use crate::plan::{Plan, Table, Tenants, graph};
 use crate::policy::Echoes;
 use crate::sql::{self, Condition};
 use crate::tenants::departed::Scope;
@@ -31,10 +31,11 @@ struct Writes {
 }
 
 /// What some work wrote to one table.
-struct Written<'a> {
-    table: &'a Table,
-    inserted: u64,
-    is_updated: bool,
+#[derive(Clone, Copy)]
+pub struct Written<'a> {
+    pub table: &'a Table,
+    pub inserted: u64,
+    pub is_updated: bool,
 }
 
 /// Runs `work`, and then does with its echoes what the policy says. Where that is silent, the echoes are a doubt about
@@ -48,9 +49,9 @@ pub fn around<T>(
     if plan.tables.iter().all(|table| table.relation.triggers.is_empty()) {
         return work(conn);
     }
-    let (outcome, is_echo, written) = watch(conn, plan, plan.tables.iter().map(|table| table.id), work)?;
+    let (outcome, is_echo, written) = watch(conn, plan, work)?;
     let mut doubts = Vec::new();
-    for written in &written {
+    for written in written.iter().filter(|written| written.inserted > 0) {
         let table = written.table;
         match table.rules.iter().find_map(|rule| rule.spec.echoes) {
             Some(Echoes::Keep) => {}
@@ -66,37 +67,15 @@ pub fn around<T>(
     super::require_none(conn, doubts).map(|()| outcome)
 }
 
-/// Runs `work`, which puts rows back, and deletes what triggers insert meanwhile in `tables`, unless a constraint needs
-/// it. A trigger that gives each new row a default one would otherwise double the default that is put back too.
-pub fn without_repeats<T>(
-    conn: &mut PgConnection,
-    plan: &Plan,
-    tables: &[TableId],
-    work: impl FnOnce(&mut PgConnection) -> Result<T>,
-) -> Result<T> {
-    if tables.is_empty() {
-        return work(conn);
-    }
-    let (outcome, is_echo, written) = watch(conn, plan, tables.iter().copied(), work)?;
-    for written in written.iter().filter(|written| !written.is_updated) {
-        match conn.transaction(|conn| delete(conn, written, &Scope::none(), &is_echo)) {
-            Err(error) if db::refusing_constraint(&error).is_some() => {}
-            deleted => deleted?,
-        }
-    }
-    Ok(outcome)
-}
-
-/// The outcome of `work`, a test for the rows that it wrote, and those of `tables` that got new ones, children first.
-fn watch<'a, T>(
+/// The outcome of `work`, a test for the rows that it wrote, and their tables, children first.
+pub fn watch<'a, T>(
     conn: &mut PgConnection,
     plan: &'a Plan,
-    tables: impl Iterator<Item = TableId>,
     work: impl FnOnce(&mut PgConnection) -> Result<T>,
 ) -> Result<(T, Condition, Vec<Written<'a>>)> {
     let (before, since) = (writes(conn)?, command_id(conn)?);
     let (outcome, after) = (work(conn)?, writes(conn)?);
-    let groups = graph::ordered(tables, plan.links.iter().map(|link| (link.child, link.parent)));
+    let groups = graph::ordered(0..plan.tables.len(), plan.links.iter().map(|link| (link.child, link.parent)));
     let written = groups.iter().flat_map(|group| &group.tables).map(|id| {
         let table = &plan.tables[*id];
         let [before, after] = [&before, &after].map(|all| all.get(&table.relation.oid).copied().unwrap_or_default());
@@ -104,7 +83,7 @@ fn watch<'a, T>(
         Written { table, inserted, is_updated: after.updated > before.updated }
     });
     let is_echo = format!("age(xmin) <= 0 AND cmin::text::bigint > {since} AND offboard.is_own(xmin)");
-    Ok((outcome, is_echo.into(), written.filter(|written| written.inserted > 0).collect()))
+    Ok((outcome, is_echo.into(), written.filter(|written| written.inserted > 0 || written.is_updated).collect()))
 }
 
 fn suspicion(table: &Table) -> Suspicion {
@@ -113,7 +92,7 @@ fn suspicion(table: &Table) -> Suspicion {
     Suspicion::new(Code::Echo, table, None, cause, mend)
 }
 
-fn delete(conn: &mut PgConnection, written: &Written, scope: &Scope, is_echo: &Condition) -> Result<()> {
+pub fn delete(conn: &mut PgConnection, written: &Written, scope: &Scope, is_echo: &Condition) -> Result<()> {
     let Written { table, inserted, is_updated } = *written;
     ensure!(
         !is_updated,

@@ -103,3 +103,75 @@ fn a_swept_row_counts_once() {
     assert_eq!(w.ids("users"), [2]);
     undo(&w, request).ok().says("rows put back: 2 in members, 1 in orgs, 2 in profiles, 2 in users");
 }
+
+fn on_insert(table: &str, when: &str, body: &str) -> String {
+    format!(
+        "CREATE FUNCTION into_{table}() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {body}; RETURN NEW; END $$;
+         CREATE TRIGGER reacts {when} INSERT ON {table} FOR EACH ROW EXECUTE FUNCTION into_{table}();"
+    )
+}
+
+#[test]
+fn a_balance_that_only_an_insert_changes_is_not_doubled_even_on_a_shared_row() {
+    let schema = format!(
+        "CREATE TABLE wallets (id int PRIMARY KEY, org_id int, balance numeric NOT NULL DEFAULT 0, note json);
+         CREATE TABLE buyers (id int PRIMARY KEY, points int NOT NULL DEFAULT 0, twice int GENERATED ALWAYS AS (2 * points) STORED);
+         CREATE TABLE postings (id int PRIMARY KEY, org_id int, wallet_id int REFERENCES wallets, amount int);
+         {} INSERT INTO wallets VALUES (1, 1), (2, 2); INSERT INTO buyers VALUES (1), (2);
+         INSERT INTO postings VALUES (1, 1, 1, 100), (2, 1, 1, 50), (3, 2, 2, 7)",
+        on_insert(
+            "postings",
+            "AFTER",
+            "UPDATE wallets SET balance = balance + NEW.amount WHERE id = NEW.wallet_id;
+             UPDATE buyers SET points = points + NEW.amount WHERE id = 1"
+        )
+    );
+    let rules =
+        "{ table = ['wallets', 'postings'], role = 'owned' }, { table = 'buyers', role = 'shared', reason = 'ours' }";
+    let w = orgs(&schema, rules);
+    round_trips(&w);
+    assert_eq!(w.receipt(1)["undone"]["written_by_triggers"], serde_json::json!({ "buyers": 2, "wallets": 2 }));
+}
+
+#[test]
+fn a_rollup_ends_as_it_was_whichever_comes_back_first() {
+    for rollup in ["a_days", "z_days"] {
+        let count = format!(
+            "INSERT INTO {rollup} VALUES (NEW.org_id, NEW.day, 1) ON CONFLICT (org_id, day) DO UPDATE SET views = {rollup}.views + 1"
+        );
+        let schema = format!(
+            "CREATE TABLE events (id serial PRIMARY KEY, org_id int, day int);
+             CREATE TABLE {rollup} (org_id int, day int, views int, PRIMARY KEY (org_id, day));
+             {} INSERT INTO events (org_id, day) VALUES (1, 1), (1, 1), (1, 2), (2, 1)",
+            on_insert("events", "AFTER", &count)
+        );
+        round_trips(&orgs(&schema, &format!("{{ table = ['events', '{rollup}'], role = 'owned' }}")));
+    }
+}
+
+fn numbered_bills() -> String {
+    format!(
+        "ALTER TABLE orgs ADD next int DEFAULT 1;
+         CREATE TABLE bills (id serial PRIMARY KEY, org_id int REFERENCES orgs, number int, made timestamptz, UNIQUE (org_id, number));
+         {} INSERT INTO bills (org_id) VALUES (1), (1), (2), (1); UPDATE orgs SET next = next + 10;",
+        on_insert("bills", "BEFORE", "UPDATE orgs SET next = next + 1 WHERE id = NEW.org_id RETURNING next INTO NEW.number; NEW.made = now()")
+    )
+}
+
+#[test]
+fn rows_keep_the_numbers_that_a_trigger_once_gave_them() {
+    round_trips(&orgs(&numbered_bills(), "{ table = 'bills', role = 'owned' }"));
+}
+
+#[test]
+fn or_the_undo_stops_if_they_cannot() {
+    let fixed = "CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'no'; END $$;
+                 CREATE TRIGGER fixed BEFORE UPDATE ON bills EXECUTE FUNCTION refuse()";
+    let w = orgs(&(numbered_bills() + fixed), "{ table = 'bills', role = 'owned' }");
+    let (before, request) = (restorable(&w), w.split(ACME));
+    undo(&w, request).exits(1).says("a trigger (reacts on bills) gave them another `number`");
+    assert_eq!(w.ids("bills"), [3]);
+    w.sql("ALTER TABLE bills DISABLE TRIGGER reacts");
+    undo(&w, request).ok();
+    restorable(&w).assert_same(&before);
+}
