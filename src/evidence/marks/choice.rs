@@ -8,7 +8,7 @@ use itertools::Itertools;
 use regex::Regex;
 
 use super::print::{HEAD, Print, SAFE_DIGITS};
-use super::{Kind, Marks};
+use super::{Kind, Marks, files};
 use crate::catalog::{Column, Family, Index};
 use crate::plan::{Plan, Rule, Table};
 use crate::scan::Cell;
@@ -59,7 +59,7 @@ pub fn sources<'a>(plan: &'a Plan, table: &'a Table) -> Vec<Source<'a>> {
         _ if source.is_key => true,
         Family::Text | Family::Citext => true,
         Family::Uuid => source.is_unique || table.has_tombstones(),
-        Family::Json | Family::Array => table.has_tombstones() && Cell::has_words(source.column),
+        Family::Json | Family::Array => Cell::has_words(source.column),
         _ => false,
     };
     table.relation.columns.iter().filter(|column| !is_link(column)).map(source).filter(is_telling).collect()
@@ -113,19 +113,25 @@ impl Source<'_> {
         }
     }
 
-    /// The same for the names of files, given with their rows' keys. They show a column that `files` should have listed.
+    /// The same for the files that `values` name, each given with its row's key.
     pub fn add_files<'v>(
         &self,
         marks: &mut Marks,
         values: impl Iterator<Item = (Option<&'v str>, &'v str)>,
         wiped_by: Option<&Rule>,
     ) {
-        if self.column.is_text() && !self.is_key && !self.is_kept(wiped_by) {
+        let (table, column) = (self.table, &*self.column.name);
+        if !self.is_key && !self.is_kept(wiped_by) {
+            let listing = files::Listing {
+                is_key: table.file_sources().any(|source| source.column == Some(column)),
+                is_listed: table.file_sources().any(|source| source.column.is_none_or(|name| name == column)),
+            };
+            let values = values.filter(|(_, value)| !is_stand_in(value));
             marks.add(
-                self.table.name(),
-                &self.column.name,
+                table.name(),
+                column,
                 Kind::Value,
-                values.filter_map(|(key, value)| of_file(key, value)),
+                values.flat_map(|(key, value)| files::of(key, value, listing)),
             );
         }
     }
@@ -161,17 +167,6 @@ pub fn of_key(value: &str) -> Option<Print> {
     let is_drawn = value.len() >= 2 * HEAD && value.chars().all(|c| c.is_ascii_alphanumeric());
     let anywhere = of_token(value).or_else(|| Print::anywhere(value).filter(|_| is_drawn));
     anywhere.or_else(|| (!value.is_empty()).then(|| Print::plain(value)))
-}
-
-/// For a file's bare name, which a store may have under any folders. A common one counts only in the row's own.
-fn of_file(key: Option<&str>, value: &str) -> Option<Print> {
-    let (stem, ending) = value.rsplit_once('.')?;
-    let is_ending = (2..=4).contains(&ending.len()) && ending.starts_with(|c: char| c.is_ascii_alphabetic());
-    if !is_ending || !ending.chars().all(|c| c.is_ascii_alphanumeric()) || value.contains(['/', '@']) {
-        return None;
-    }
-    let is_drawn = stem.len() >= 4 * HEAD && stem.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
-    if is_drawn { Print::anywhere(value) } else { Print::anywhere(&format!("{}/{value}", key?)) }
 }
 
 pub fn of_name(value: &str) -> Option<Print> {

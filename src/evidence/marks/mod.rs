@@ -1,6 +1,7 @@
 //! A tenant's marks: what a search looks for once it has left. They are hashes, so none can be shown.
 
 pub mod choice;
+mod files;
 pub mod print;
 pub mod stored;
 

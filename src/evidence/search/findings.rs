@@ -157,7 +157,7 @@ fn remedy(table: Option<&Table>, name: &str, column: &str) -> String {
             _ => format!("{{ store = {store:?}, prefix = {column:?} }}"),
         };
         return match column {
-            "" => "no row names these files. Delete them, and add the column that named them to its rule's `files`"
+            "" => "no row names these files. If they are the tenant's, delete them, and add the column that named them to its rule's `files`"
                 .to_owned(),
             _ => format!("no row names these files. Add {entry} to `containers`, {THEN}"),
         };

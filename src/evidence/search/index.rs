@@ -193,7 +193,10 @@ fn bucket_of(hash: u64) -> usize {
 }
 
 /// False for an address that is only part of another: `ann@mail.co` in `mary.ann@mail.co` or `ann@mail.co.uk`.
+/// Several words before it, as in `reset-token-ann@mail.co`, are no one's given name.
 fn stands_alone(before: &[u8], after: &[u8]) -> bool {
-    !matches!(before, [.., letter, b'.' | b'_' | b'-'] if is_letter(*letter))
+    let is_joint = |byte: &&u8| matches!(byte, b'_' | b'-');
+    let joints = before.iter().rev().take_while(|byte| is_letter(**byte) || is_joint(byte)).filter(is_joint);
+    (!matches!(before, [.., letter, b'.' | b'_' | b'-'] if is_letter(*letter)) || joints.take(2).count() == 2)
         && !matches!(after, [b'.' | b'-', letter, ..] if is_letter(*letter))
 }

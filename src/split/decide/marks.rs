@@ -19,8 +19,11 @@ use crate::vault::wire::Sent;
 const SAMPLED_PEOPLE: u64 = 5_000;
 const SAMPLED_ROWS: u64 = 500;
 /// A longer value is no mark, though a wiped one may have addresses in it.
-const LONGEST_VALUE: u32 = 256;
-const LONGEST_WIPED: u32 = 1024;
+const LONGEST_VALUE: usize = 256;
+const LONGEST_WIPED: usize = 1024;
+/// So much of a text is read for the files that it names, unless it is stored in more than `LARGEST_TEXT`.
+const READ_FOR_FILES: usize = 8 << 10;
+const LARGEST_TEXT: usize = 64 << 10;
 
 /// For a decision about one live tenant, before any of it is applied.
 pub fn take(conn: &mut PgConnection, decision: &Decision) -> Result<Marks> {
@@ -45,7 +48,9 @@ pub fn take(conn: &mut PgConnection, decision: &Decision) -> Result<Marks> {
         let key = sources.iter().position(|source| source.is_key);
         for (wiped_by, rows) in sample.into_iter().into_group_map() {
             for (at, source) in sources.iter().enumerate() {
-                let values = rows.iter().filter_map(|row| row[at].as_deref()).collect_vec();
+                let values = rows.iter().filter_map(|row| row[at].as_deref());
+                let values =
+                    values.filter(|value| table.has_tombstones() || value.len() <= LONGEST_VALUE).collect_vec();
                 source.add(&mut marks, &values, wiped_by.map(|rule| &table.rules[rule]));
                 let keyed =
                     rows.iter().filter_map(|row| Some((key.and_then(|key| row[key].as_deref()), row[at].as_deref()?)));
@@ -59,12 +64,14 @@ pub fn take(conn: &mut PgConnection, decision: &Decision) -> Result<Marks> {
 /// Selects the rule that wipes a row, or -1, and its `columns`. The rows are spread evenly, since a log may have only
 /// the newest.
 fn sample<'a>(table: &Table, rows: u64, columns: impl Iterator<Item = &'a Column>) -> Statement {
-    let (most, longest) =
-        if table.has_tombstones() { (SAMPLED_PEOPLE, LONGEST_WIPED) } else { (SAMPLED_ROWS, LONGEST_VALUE) };
+    let (most, largest, longest) = match table.has_tombstones() {
+        true => (SAMPLED_PEOPLE, LONGEST_WIPED, LONGEST_WIPED),
+        false => (SAMPLED_ROWS, LARGEST_TEXT, READ_FOR_FILES),
+    };
     let value = |column: &Column| {
         let name = table.column(&column.name);
         let text = choice::with_given_name(table, column, &format!("{name}::text"));
-        format!("CASE WHEN pg_column_size({name}) <= {longest} THEN left({text}, {longest}) COLLATE \"C\" END")
+        format!("CASE WHEN pg_column_size({name}) <= {largest} THEN left({text}, {longest}) COLLATE \"C\" END")
     };
     let sql = format!(
         "SELECT CASE WHEN ob_w.ob_fate = 'anonymise' THEN ob_w.ob_rule ELSE -1 END::bigint AS id, {} AS line\n\

@@ -41,13 +41,41 @@ fn a_file_that_an_unlisted_column_names_is_a_trace_under_any_folders() {
     let drawn = "0f8e3c6a9b1d4e7f8a2c5b6d7e9f0a1b.png";
     let schema = format!(
         "CREATE TABLE forms (id int PRIMARY KEY, org_id int, paper text);
-         INSERT INTO forms VALUES (5, 41, 'My CV 2.pdf'), (6, 41, '{drawn}'), (7, 41, 'letter.pdf'), (8, 2, 'letter.pdf')"
+         INSERT INTO forms VALUES (5, 41, 'My CV 2026.pdf'), (6, 41, '{drawn}'), (7, 41, 'letter.pdf'), (8, 2, 'letter.pdf')"
     );
     let w = world(&schema, &rule("forms", "owned", ""));
     let keys =
-        ["priv/forms/5/My CV 2.pdf", &format!("flat/{drawn}"), "priv/forms/8/letter.pdf", "forms/15/My CV 2.pdf"];
+        ["priv/forms/5/My CV 2026.pdf", &format!("flat/{drawn}"), "priv/forms/8/letter.pdf", "forms/15/My CV 2026.pdf"];
     keys.iter().for_each(|key| w.put_file(key));
     w.split(LEAVER);
     w.run(&["verify", LEAVER.0]).exits(1).says("values from forms.paper").says("`files`").never_says("My CV");
     assert_eq!(failing(&w, LEAVER), ["store default 2"]);
+}
+
+#[test]
+fn so_is_a_thumbnail_of_a_listed_one_and_one_that_a_text_mentions() {
+    let schema = r#"CREATE TABLE posts (id int PRIMARY KEY, org_id int, photo text, body text, doc jsonb);
+        INSERT INTO posts VALUES (1, 41, 'photos/ann.jpg', repeat('word ', 200) || '<img src="/media/up/03/01/team-day.png">
+                <img src="/media/static/logotype.png"><img src="/media/v2/stylesheet.png">', NULL),
+            (2, 41, NULL, NULL, '{"src": "https://cdn.example/0f8e3c6a9b1d4e7f8a2c5b6d7e9f0a1b.webp"}'),
+            (3, 2, 'photos/bob.jpg', NULL, NULL);
+        INSERT INTO log (line) VALUES ('photos/ann.jpg'), ('photos/bob.jpg')"#;
+    let w = world(schema, &rule("posts", "owned", "files = 'photo'"));
+    let traces = ["photos/ann.jpg.50x50.jpg", "up/03/01/team-day.png", "0f8e3c6a9b1d4e7f8a2c5b6d7e9f0a1b.webp"];
+    let others =
+        ["photos/ann.jpg", "photos/bob.jpg", "photos/bob.jpg.50x50.jpg", "static/logotype.png", "v2/stylesheet.png"];
+    traces.iter().chain(&others).for_each(|key| w.put_file(key));
+    w.split(LEAVER);
+    assert_eq!(failing(&w, LEAVER), ["log.line 1", "store default 3"]);
+}
+
+#[test]
+fn a_catalogues_file_with_a_common_or_a_listed_name_under_the_same_number_is_none() {
+    let schema = "CREATE TABLE forms (id int PRIMARY KEY, org_id int, paper text); CREATE TABLE cards (LIKE forms INCLUDING ALL);
+        INSERT INTO forms VALUES (2, 41, 'image.jpg'); INSERT INTO cards VALUES (2, 41, 'thumbnail.jpg')";
+    let cards = rule("cards", "owned", "files = { prefix = \"'cards/' || id\" }");
+    let w = world(schema, &(rule("forms", "owned", "") + &cards));
+    ["breeds/2/image.jpg", "breeds/2/thumbnail.jpg"].iter().for_each(|key| w.put_file(key));
+    w.split(LEAVER);
+    assert_eq!(failing(&w, LEAVER), [""; 0]);
 }

@@ -162,3 +162,11 @@ fn a_uuid_in_capitals_names_its_tenant_and_text_that_names_none_is_no_live_tenan
     w.split(leaver);
     assert_eq!((w.ids("jobs"), failing(&w, leaver)), (vec![3, 4], vec!["jobs.org_id 1".to_owned()]));
 }
+
+#[test]
+fn an_address_after_a_prefix_of_several_words_is_one() {
+    let lines = "('sign-in-otp-ann@first.example'), ('reset_token_ann@first.example'), ('mary-ann@first.example')";
+    let w = world(&format!("INSERT INTO log (line) VALUES {lines}"), "");
+    w.split(LEAVER);
+    assert_eq!(failing(&w, LEAVER), ["log.line 2"]);
+}
