@@ -8,6 +8,7 @@ use super::links::{Link, Schema};
 use super::tenant::Tenant;
 use super::tense::Tense;
 use crate::catalog::{Relation, words};
+use crate::policy::writing::sql_name;
 
 const RETAINED: [&str; 10] = [
     "invoice",
@@ -29,8 +30,10 @@ pub fn entry(table: &Relation) -> Entry<'_> {
     let mut entry = Entry::with_role(table, Group::Owned, "owned");
     if words::ends_in(&table.bare_name, &RETAINED) {
         entry.group = Group::Retained;
-        entry
-            .note(format!("To keep them: role = \"object\", retain = \"10 years\", date = {:?}", columns::date(table)));
+        entry.note(format!(
+            "To keep them: role = \"object\", retain = \"10 years\", date = {:?}",
+            sql_name(columns::date(table))
+        ));
         entry.ask("Must these be kept after the tenant has left? As `owned` they are deleted at once.");
     } else if is_called(&CUSTOMERS) {
         entry.group = Group::Customers;

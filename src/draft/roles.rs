@@ -171,7 +171,9 @@ impl<'s, 'a> Placing<'s, 'a> {
         let is_named = words::is_named_after(child, link.parent);
         // A table that joins the part to something else is one of its owners.
         let leads_nowhere = |other: &Link| {
-            let is_catalogue = self.group(other.parent).is_none() && schema.from(other.parent).is_empty();
+            let is_catalogue = self.group(other.parent).is_none()
+                && schema.from(other.parent).is_empty()
+                && (is_named || link.is_one_to_one());
             other.is(link)
                 || other.parent.oid == child.oid
                 || is_catalogue
@@ -188,12 +190,17 @@ impl<'s, 'a> Placing<'s, 'a> {
         let is_part = words::ends_in(&table.bare_name, &PARTS) || owners.iter().all(|link| link.is_one_to_one());
         let is_reached = table.bare_name == BLOBS
             || owners.iter().any(|link| self.group(link.child).is_some_and(|group| group < Group::Unknown));
-        (is_part && is_reached && !owners.is_empty() && !people::holds_accounts(self.schema, table)).then(|| {
-            let of: Vec<String> = owners.iter().map(|link| format!("{}({})", link.child.name, link.column())).collect();
-            let mut entry = Entry::with_role(table, Group::Parts, "part");
-            of.iter().for_each(|owner| entry.add("of", owner));
-            entry
-        })
+        // An address book is its person's, whichever orders have used it.
+        let is_a_persons = words::ends_in(&table.bare_name, &["address"])
+            && people::account_link(self.schema, table).is_some_and(Link::is_required);
+        (is_part && !is_a_persons && is_reached && !owners.is_empty() && !people::holds_accounts(self.schema, table))
+            .then(|| {
+                let of: Vec<String> =
+                    owners.iter().map(|link| format!("{}({})", link.child.name, link.column())).collect();
+                let mut entry = Entry::with_role(table, Group::Parts, "part");
+                of.iter().for_each(|owner| entry.add("of", owner));
+                entry
+            })
     }
 }
 

@@ -75,3 +75,12 @@ fn with_schema_only_no_row_is_read() {
     w.run(&["init", "--schema-only"]).ok().says("page(fair_id)").never_says("could not be read");
     w.run(&["init"]).ok().says("page(fair_id)").says("could not be read");
 }
+
+#[test]
+fn the_lines_that_keep_a_table_can_be_pasted_whatever_its_dates_case() {
+    let w = world(&[r#"CREATE TABLE "Invoices" (id int PRIMARY KEY, org_id int NOT NULL, "IssuedOn" date);"#], &[]);
+    let draft = w.accept_draft();
+    let lines = draft.lines().find_map(|line| line.strip_prefix("# To keep them: ")).unwrap();
+    w.edit_policy(r#"role = "owned""#, &lines.replace(", ", "\n"));
+    assert_eq!(w.errors(), "");
+}

@@ -83,3 +83,14 @@ fn a_part_that_is_owned_by_its_follower_is_refused() {
     w.edit_policy(", 'geocode(id)'", "");
     assert_eq!(w.errors(), "");
 }
+
+#[test]
+fn a_table_that_joins_a_catalogue_to_a_part_is_an_owner() {
+    let joins = "CREATE TABLE venue (id int PRIMARY KEY); INSERT INTO venue VALUES (1);
+        CREATE TABLE venue_address (venue_id int REFERENCES venue, address_id int REFERENCES address, PRIMARY KEY (venue_id, address_id));
+        INSERT INTO venue_address VALUES (1, 1);";
+    let w = world(&[ADDRESSES, joins], &[]);
+    w.accept_draft();
+    w.split(ONE);
+    assert_eq!((w.ids("address"), w.count("venue_address")), (vec![1, 2], 1));
+}

@@ -137,3 +137,15 @@ fn accounts_behind_profiles_must_name_the_memberships_themselves() {
     assert_eq!(w.rows("SELECT name FROM logins"), ["second"]);
     assert_eq!(w.rows("SELECT email FROM users"), ["second@two.example"]);
 }
+
+#[test]
+fn a_persons_address_is_no_part_of_the_order_that_used_it() {
+    let orders = "CREATE TABLE addresses (id int PRIMARY KEY, user_id int NOT NULL REFERENCES users, street text);
+        CREATE TABLE orders (id int PRIMARY KEY, org_id int NOT NULL REFERENCES org, address_id int REFERENCES addresses);
+        INSERT INTO users VALUES (3, 'buyer@mail.example');
+        INSERT INTO addresses VALUES (1, 1), (3, 3); INSERT INTO orders VALUES (1, 1, 1), (3, 1, 3);";
+    let w = world(&[PEOPLE, orders], &[]);
+    w.accept_draft();
+    w.split(ONE);
+    assert_eq!((w.ids("addresses"), w.count("orders")), (vec![3], 0));
+}
