@@ -14,6 +14,8 @@ SELECT * FROM offboard.replays own WHERE error IS NULL AND NOT CASE step ->> 'do
     WHEN 'undo' THEN EXISTS (
         SELECT FROM offboard.replays restore WHERE restore.step -> 'was' -> 'from' ? (own.step ->> 'tenant')
         AND (restore.step ->> 'at')::timestamptz < (own.step ->> 'at')::timestamptz)
+        -- An earlier undo may have taken its rows out of a block that they share.
+        OR EXISTS (SELECT FROM awaited WHERE is_undo AND NOT is_stopped AND at < (step ->> 'at')::timestamptz)
     ELSE EXISTS (SELECT FROM awaited WHERE CASE step ->> 'do'
         WHEN 'switch' THEN is_undo AND tenant = step ->> 'tenant'
         WHEN 'finalise' THEN request = (step ->> 'request')::bigint

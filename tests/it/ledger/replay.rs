@@ -525,3 +525,18 @@ fn a_restore_waits_for_the_erasure_that_made_its_block() {
     w.run_once();
     assert_eq!((w.blocks(), w.ids("reports"), w.rows("SELECT id, clinic_id FROM pets ORDER BY id")), after);
 }
+
+#[test]
+fn the_undos_of_two_tenants_that_share_a_block_are_repeated_in_turn() {
+    let w = World::clinic();
+    w.configure("worker.undo = '7 days'");
+    let before = w.app_snapshot().without(&["public.sessions"]);
+    [NORTH, SOUTH].into_iter().for_each(|tenant| _ = w.split(tenant));
+    let backup = w.dump();
+    ["2", "1"].into_iter().for_each(|request| drop(w.run(&["undo", request, "--reason", "a mistake"]).ok()));
+    w.load(&backup);
+    w.replay();
+    w.run_once();
+    assert_eq!([w.state(1), w.state(2), w.problems()], ["undone", "undone", ""]);
+    w.app_snapshot().without(&["public.sessions"]).assert_same(&before);
+}
