@@ -6,3 +6,6 @@ FROM (SELECT jsonb_object_agg(name, rules) AS dating
                  jsonb_array_elements(its -> 'rules') WITH ORDINALITY r (rule, place)
             GROUP BY name HAVING bool_or(rule ->> 'role' IN ('object', 'record'))) by_table) accepted
 WHERE dating IS NOT NULL;
+
+-- When its blocks were last dated again, after an edit.
+ALTER TABLE offboard.shapes ADD redated_at timestamptz;

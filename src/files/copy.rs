@@ -172,17 +172,23 @@ pub fn mark_uncopied(conn: &mut PgConnection, files: &[VaultFile], why: Uncopied
     if files.is_empty() { Ok(()) } else { query(update).texts(&ids).execute(conn).map(drop) }
 }
 
-/// Adds each key to its block, and queues its copy.
+/// Adds each key to its block, and queues its copy. `request_id` is the request that has blocked their rows.
 pub fn block(
     conn: &mut PgConnection,
     seal: &Seal,
     address: &Address,
+    request_id: Option<i64>,
     copy: &Copy,
     files: Vec<(String, i64)>,
 ) -> Result<()> {
     let vault = copy.vault.as_ref().unwrap_or(&address.target).clone();
-    let files =
-        record::add(conn, seal, address, BlockedFile { vault, pending: true, ..BlockedFile::default() }, files)?;
+    let files = record::add(
+        conn,
+        seal,
+        address,
+        BlockedFile { vault, request_id, pending: true, ..BlockedFile::default() },
+        files,
+    )?;
     address.queue(conn, seal, copy, &files)
 }
 
@@ -214,6 +220,7 @@ pub fn block_late(
                 conn,
                 seal,
                 &Address::new(request, &tenant, store),
+                None,
                 &Copy { vault: Some(vault), is_listed: true },
                 files,
             )?;

@@ -88,7 +88,14 @@ pub fn list(session: &Session, mut attempt: Attempt<List>, mut prefixes: Vec<Pre
             match task.clone() {
                 List::Block { vault } => {
                     let files = files.filter_map(|(prefix, key)| Some((key, prefix.block?)));
-                    copy::block(conn, seal, address, &Copy { vault, is_listed: true }, files.collect())
+                    copy::block(
+                        conn,
+                        seal,
+                        address,
+                        address.request_id,
+                        &Copy { vault, is_listed: true },
+                        files.collect(),
+                    )
                 }
                 List::Delete => {
                     let keys = files.map(|(_, key)| key).collect_vec();

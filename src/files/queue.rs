@@ -79,7 +79,7 @@ pub fn queue_files(conn: &mut PgConnection, seal: &Seal, settings: &Settings, re
                     let (address, vault) = (Address::new(request, &tenant, &store), settings.vault.store.clone());
                     match kind.is_prefix {
                         true => block_prefixes(conn, seal, &address, vault, names),
-                        false => copy::block(conn, seal, &address, &Copy { vault, is_listed: false }, names),
+                        false => copy::block(conn, seal, &address, request, &Copy { vault, is_listed: false }, names),
                     }
                 })
             })?;

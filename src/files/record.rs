@@ -20,7 +20,7 @@ pub struct BlockedFile {
     pub block_id: i64,
     #[serde(skip_serializing)]
     pub tenant_id: String,
-    /// The request that blocks it. It is only written, for an undo's SQL.
+    /// The request that has blocked its row, where that is sure. It is only written, for an undo's SQL.
     #[serde(skip)]
     pub request_id: Option<i64>,
     /// Where the application had it.
@@ -108,7 +108,7 @@ pub fn add(
 ) -> Result<Vec<VaultFile>> {
     let names = block_names(conn, &files.iter().map(|(_, block)| *block).unique().collect_vec())?;
     let (tenant_id, store) = (address.tenant_id.clone(), address.target.clone());
-    let like = BlockedFile { tenant_id, store, request_id: address.request_id, ..like };
+    let like = BlockedFile { tenant_id, store, ..like };
     let (mut left, mut added) = (files.into_iter().unique().collect_vec(), Vec::new());
     for tries in 0.. {
         let named = |(key, block_id): (String, i64)| {

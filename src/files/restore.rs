@@ -97,16 +97,11 @@ pub fn queue(conn: &mut PgConnection, seal: &Seal, blocks: &[i64], to: Receiver)
     send_back(conn, seal, files, to)
 }
 
-/// The same for `blocks` that stay, once an undo has taken out the rows that joined them: by `request`, or by a cleanup
-/// of its tenant.
+/// The same for what `request` has added to `blocks` that stay, once its undo has taken its rows out of them.
 pub fn queue_joined(conn: &mut PgConnection, seal: &Seal, blocks: &[i64], request: i64, to: Receiver) -> Result<usize> {
     let take = |table: &str| {
-        let delete = format!(
-            "DELETE FROM offboard.{table} f USING offboard.blocks b \
-             WHERE f.block_id = ANY ($1) AND b.id = f.block_id \
-             AND (f.request_id = $3 OR f.tenant_id = $2 AND $2 <> ALL (b.tenants)) RETURNING f.*"
-        );
-        query(delete).ints(blocks).text(to.tenant).int(request)
+        let delete = format!("DELETE FROM offboard.{table} WHERE block_id = ANY ($1) AND request_id = $2 RETURNING *");
+        query(delete).ints(blocks).int(request)
     };
     take("blocked_prefixes").execute(conn)?;
     let files = record::all(conn, seal, take("blocked_files"))?;

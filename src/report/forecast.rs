@@ -137,11 +137,11 @@ fn cleanup(conn: &mut PgConnection, plan: &Plan, settings: &Settings) -> Result<
     let scope = Scope::among(open, &departed, true);
     departed::refresh_tombstones(conn, plan, &scope)?;
 
-    purge::foresee_expiries(conn, plan, settings)?;
+    let undated = purge::foresee_expiries(conn, plan, settings)?;
     let lapsed = format!(
         "WITH gone AS (DELETE FROM offboard.blocks WHERE {} RETURNING size) \
          SELECT json_build_object('blocks', count(*), 'rows', coalesce(sum(size), 0))::text AS json FROM gone",
-        purge::is_lapsed(&[]),
+        purge::is_lapsed(&[], &undated),
     );
     let purged: Option<Purged> = query(lapsed).load(conn)?.pop();
 

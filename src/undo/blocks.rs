@@ -10,7 +10,7 @@ use crate::app::App;
 use crate::files::restore::Receiver;
 use crate::files::{self, Session};
 use crate::journal::Listed;
-use crate::vault::restore;
+use crate::vault::{purge, restore};
 
 /// Selects each block's `id`, the rows that it `gained`, and what it was before: its `size` is NULL for a new one.
 pub fn select(lines: &Lines) -> String {
@@ -43,6 +43,9 @@ pub async fn give_up(app: &App, undo: Undo, listed: Listed) -> Result<()> {
         for lines in lines::of(&listed, &pack)? {
             let revert = lines.query(format!(include_str!("revert_blocks.sql"), lines = select(&lines)));
             let (new, joined, all): (Vec<i64>, Vec<i64>, usize) = revert.load(conn)?.remove(0);
+            if !joined.is_empty() {
+                purge::dates::forget_since(conn, undo.request)?;
+            }
             let files = files::restore::queue_joined(conn, &undo.seal, &joined, undo.request, to)?
                 + restore::end(conn, &undo.seal, &new, to)?;
             undo.count(conn, |undone| {

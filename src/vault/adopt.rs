@@ -5,7 +5,7 @@ use diesel::PgConnection;
 use itertools::Itertools;
 use serde_json::json;
 
-use super::rows::{self, Which};
+use super::rows::{self, Misfit, Which};
 use super::shapes;
 use crate::app::App;
 use crate::db::{locks, query};
@@ -77,6 +77,6 @@ fn collect(others: &[Stored], stored: &Stored, source: &FileSource) -> String {
         "INSERT INTO pg_temp.ob_files SELECT ob_b.tenants[1], {}, ob_value, {is_prefix}, ob_b.id \
          FROM ({}) ob_e JOIN offboard.blocks ob_b USING (id) WHERE ob_value <> ''",
         sql::literal(source.store),
-        rows::evaluate(others, stored, &key, &format!("{} WHERE {}", source.each(), rule.condition)),
+        rows::evaluate(others, stored, &key, &format!("{} WHERE {}", source.each(), rule.condition), Misfit::Fails),
     )
 }

@@ -1,5 +1,6 @@
 //! A `date` or a `where` that is mended after a split.
 
+use crate::support::clinic::{NORTH, SOUTH};
 use crate::support::{Tenant, World};
 
 const SCHEMA: &str = "
@@ -113,14 +114,45 @@ fn an_earlier_date_a_shorter_rule_and_the_clock_move_no_expiry() {
 }
 
 #[test]
-fn a_date_that_fails_on_blocked_rows_stops_the_purge_until_it_is_mended() {
+fn a_date_that_fails_on_blocked_rows_keeps_their_blocks_until_it_is_mended() {
     let w = after_the_split();
     w.sql("UPDATE animals SET kind = NULL");
     mend(&w, "date = 'born'", "date = 'kind::date'");
     w.run(&["cleanup"]).exits(1).says("the `date` or `where` of animals fails on its blocked rows").never_says("horse");
-    assert_eq!(expiries(&w).len(), 4);
+    assert_eq!(expiries(&w), ["1 2005-02-01", "2 2005-02-01", "3 2005-02-01"]);
 
     mend(&w, "kind::date", "seen");
     w.cleanup();
     assert_eq!(expiries(&w), ["2 2105-07-01"]);
+}
+
+#[test]
+fn only_those_blocks_wait_and_the_reports_go_on() {
+    let w = after_the_split();
+    w.sql("UPDATE visits SET on_day = NULL");
+    mend(&w, "object = 'animal_id'", "object = 'animal_id'\ndate = '(on_day || $$ at teatime$$)::date'");
+    w.run(&["verify", "1"]).ok();
+    assert_eq!(w.run_json(&["plan"])["purged"]["blocks"], 1);
+    w.run(&["cleanup"]).exits(1).says("of visits fails");
+    assert_eq!(expiries(&w), ["1 2005-02-01", "3 2005-02-01", "4 2005-02-01"]);
+}
+
+#[test]
+fn a_value_that_a_migration_has_made_unreadable_leaves_its_block_its_date() {
+    let w = after_the_split();
+    w.sql("ALTER TABLE animals ALTER born TYPE bigint USING extract(epoch FROM born)");
+    mend(&w, "date = 'born'", "date = 'greatest(to_timestamp(born), seen)'");
+    w.cleanup();
+    assert_eq!(expiries(&w), ["2 2105-06-30"]);
+}
+
+#[test]
+fn an_undo_does_not_take_a_later_date_from_a_shared_block() {
+    let w = crate::undo::undoable(World::clinic());
+    [NORTH, SOUTH].into_iter().for_each(|tenant| _ = w.split(tenant));
+    mend(&w, r#"date = "written_at""#, r#"date = "written_at + interval '100 years'""#);
+    w.cleanup();
+    crate::undo::undo(&w, 2).ok();
+    w.cleanup();
+    assert_eq!(w.count("offboard.blocks WHERE object_key = '5' AND expires_at > now() + interval '50 years'"), 1);
 }

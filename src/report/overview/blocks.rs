@@ -42,7 +42,9 @@ impl Blocks {
 }
 
 pub(super) fn read(conn: &mut PgConnection) -> Result<Blocks> {
-    Ok(query(include_str!("blocks.sql").replace("{lapsed}", &is_lapsed(&[]))).rows(conn)?.remove(0))
+    Ok(query(include_str!("blocks.sql").replace("{lapsed}", &is_lapsed(&[], &Default::default())))
+        .rows(conn)?
+        .remove(0))
 }
 
 /// The months in which blocks expire, in order.

@@ -1,69 +1,104 @@
 //! Dates blocks again from their rows, once their rules have another `where` or `date`. That can only keep them longer.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use diesel::PgConnection;
-use itertools::Itertools;
+use diesel::{Connection, PgConnection};
 
 use crate::app::App;
-use crate::db::query;
+use crate::db::{self, locks, query};
 use crate::plan::{Plan, Rule, Stored, Table};
 use crate::settings::Settings;
-use crate::vault::rows::{self, Which};
+use crate::vault::rows::{self, Misfit, Which};
 use crate::vault::shapes;
 use crate::{seal, sql};
 
-const NOTE: &str = "UPDATE offboard.shapes SET shape = jsonb_set(shape, '{dating}', $2) WHERE id = $1";
+const NOTE: &str =
+    "UPDATE offboard.shapes SET shape = jsonb_set(shape, '{dating}', $2), redated_at = now() WHERE id = $1";
+
+/// The shapes whose blocks could not be dated, and so must not be purged, each with the reason.
+pub type Undated = BTreeMap<i64, anyhow::Error>;
 
 /// In short transactions. One that is interrupted starts again, since a block can be dated twice.
-pub async fn catch_up(app: &App, plan: &Arc<Plan>) -> Result<()> {
-    let mut after = Some(0);
-    while let Some(last) = after {
+pub fn catch_up(app: &App, plan: &Plan) -> Result<Undated> {
+    let behind = app.db.blocking(|conn| behind(conn, plan))?;
+    each(behind, |shape, after| {
         app.ensure_running()?;
-        let (plan, settings) = (plan.clone(), app.settings.clone());
-        after = app.exclusively(move |conn| revise_some(conn, &plan, &settings, last)).await?;
-    }
-    Ok(())
+        app.db.blocking(|conn| {
+            locks::work(conn, app.settings.worker.lock_timeout)?;
+            revise_some(conn, plan, &app.settings, shape, after)
+        })
+    })
 }
 
-/// Takes the next blocks `after` that one. Returns the last of them, or `None` once all are done.
-pub fn revise_some(conn: &mut PgConnection, plan: &Plan, settings: &Settings, after: i64) -> Result<Option<i64>> {
-    let all = shapes(conn, Some(plan), None)?;
-    let behind = all.iter().filter_map(|stored| Some((stored, stored.table?)));
-    let behind = behind.filter(|(stored, table)| edited(plan, stored, table).next().is_some()).collect_vec();
-    if behind.is_empty() {
-        return Ok(None);
-    }
-    let ids = behind.iter().map(|(stored, _)| stored.id).collect_vec();
-    let next = query(include_str!("next_to_date.sql")).ints(&ids).int(after);
-    let blocks: Vec<i64> = next.int(i64::from(settings.worker.rows_per_transaction)).column(conn)?;
-    let Some(last) = blocks.last() else {
-        for (stored, table) in behind {
-            query(NOTE).int(stored.id).json(serde_json::to_value(plan.dating(table))?).execute(conn)?;
+/// The same within the caller's transaction.
+pub fn foresee(conn: &mut PgConnection, plan: &Plan, settings: &Settings) -> Result<Undated> {
+    each(behind(conn, plan)?, |shape, after| conn.transaction(|conn| revise_some(conn, plan, settings, shape, after)))
+}
+
+/// Call it when an undo has given blocks their earlier dates, which may be from before an edit.
+pub fn forget_since(conn: &mut PgConnection, request: i64) -> Result<()> {
+    let forget = "UPDATE offboard.shapes SET shape = shape - 'dating' \
+                  WHERE redated_at > (SELECT split_at FROM offboard.decommission_requests WHERE id = $1)";
+    query(forget).int(request).execute(conn).map(drop)
+}
+
+fn behind(conn: &mut PgConnection, plan: &Plan) -> Result<Vec<i64>> {
+    let is_behind = |stored: &&Stored| stored.table.is_some_and(|table| edited(plan, stored, table).next().is_some());
+    Ok(shapes(conn, Some(plan), None)?.iter().filter(is_behind).map(|stored| stored.id).collect())
+}
+
+fn each(shapes: Vec<i64>, mut step: impl FnMut(i64, i64) -> Result<Option<i64>>) -> Result<Undated> {
+    let mut undated = Undated::new();
+    for shape in shapes {
+        let mut after = Some(0);
+        while let Some(last) = after.take() {
+            match step(shape, last) {
+                Err(error) if db::is_transient(&error) => return Err(error),
+                Err(error) => drop(undated.insert(shape, error)),
+                Ok(next) => after = next,
+            }
         }
+    }
+    Ok(undated)
+}
+
+/// Takes the next blocks `after` that one which have rows of the shape. Returns the last, or `None` once all are done.
+fn revise_some(
+    conn: &mut PgConnection,
+    plan: &Plan,
+    settings: &Settings,
+    shape: i64,
+    after: i64,
+) -> Result<Option<i64>> {
+    let all = shapes(conn, Some(plan), None)?;
+    let Some((stored, table)) = all.iter().find(|stored| stored.id == shape).and_then(|it| Some((it, it.table?)))
+    else {
         return Ok(None);
     };
+    let next = query(include_str!("next_to_date.sql")).int(shape).int(after);
+    let blocks: Vec<i64> = next.int(i64::from(settings.worker.rows_per_transaction)).column(conn)?;
+    let Some(last) = blocks.last() else {
+        return query(NOTE).int(shape).json(serde_json::to_value(plan.dating(table))?).execute(conn).map(|_| None);
+    };
     let seal = seal::record::check(conn, settings)?;
-    rows::stage(conn, &seal, Which::Blocks(&blocks))?;
-    for (stored, table) in &behind {
-        // Without a subquery, no table of the application's is locked.
-        let mut texts = table.rules.iter().flat_map(|rule| rule.spec.filter.iter().chain(&rule.spec.date));
-        let others = if texts.any(|text| plan.reads(table, text).reads_other_rows()) { &all[..] } else { &[] };
-        let dates = |rule: &Rule| rows::evaluate(others, stored, &rule.date(), &format!(" WHERE {}", rule.condition));
-        revise(conn, plan, table, &blocks, dates)?;
-    }
+    let unread = || format!("the blocks with rows of {} wait, since one cannot be dated again", table.name());
+    rows::stage(conn, &seal, Which::Blocks(&blocks)).with_context(unread)?;
+    // Without a subquery, no table of the application's is locked.
+    let mut texts = table.rules.iter().flat_map(|rule| rule.spec.filter.iter().chain(&rule.spec.date));
+    let others = if texts.any(|text| plan.reads(table, text).reads_other_rows()) { &all[..] } else { &[] };
+    revise(conn, plan, table, &blocks, |rule| {
+        rows::evaluate(others, stored, &rule.date(), &format!(" WHERE {}", rule.condition), Misfit::IsNull)
+    })?;
     // A held object is still in its table, and only its history is in the block.
-    let objects = behind.iter().flat_map(|(stored, table)| edited(plan, stored, table)).unique_by(|table| table.id);
-    for table in objects.filter(|table| !plan.records_on(table).is_empty()) {
-        let dates = |rule: &Rule| {
+    for table in edited(plan, stored, table).filter(|table| !plan.records_on(table).is_empty()) {
+        revise(conn, plan, table, &blocks, |rule| {
             let (date, is_awaited) = (rule.date(), sql::all![table.is_awaited(), &rule.condition]);
             format!(
                 "SELECT ob_b.id, ob_value FROM offboard.blocks ob_b, LATERAL (SELECT {date} FROM {} WHERE {is_awaited}) ob_found (ob_value)",
                 table.scan()
             )
-        };
-        revise(conn, plan, table, &blocks, dates)?;
+        })?;
     }
     Ok(Some(*last))
 }
@@ -92,7 +127,10 @@ fn revise(
             rule = sql::literal(rule.filter_text()),
         );
         query(update).ints(blocks).execute(conn).with_context(|| {
-            format!("the `date` or `where` of {} fails on its blocked rows, so no block is purged", table.name())
+            format!(
+                "the `date` or `where` of {} fails on its blocked rows, so their blocks wait until it is mended",
+                table.name()
+            )
         })?;
     }
     Ok(())

@@ -1,15 +1,17 @@
 //! Destroys the blocks whose retention has lapsed and that are under no legal hold.
 
-mod dates;
+pub mod dates;
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use anyhow::Result;
 use diesel::PgConnection;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use self::dates::Undated;
 use super::{large_objects, pieces};
 use crate::app::App;
 use crate::audit::Entry;
@@ -33,8 +35,8 @@ struct Batch {
 }
 
 /// True for a block that may be purged now. It waits while its tenant is `spared`, is half split and may still add
-/// rows that it needs, or can be undone, and while a replay has yet to restore it.
-pub fn is_lapsed(spared: &[String]) -> String {
+/// rows that it needs, or can be undone, while it is `undated`, and while a replay has yet to restore it.
+pub fn is_lapsed(spared: &[String], undated: &Undated) -> String {
     let waits = format!(
         "tenants && {} OR tenants && ARRAY(\
          SELECT tenant_id FROM offboard.splitting_requests UNION SELECT tenant_id FROM offboard.undo_windows) \
@@ -42,13 +44,17 @@ pub fn is_lapsed(spared: &[String]) -> String {
          'block ' || object_table || ' ' || object_key IN (SELECT step ->> 'block' FROM offboard.replays WHERE step ? 'block')",
         sql::literals(spared)
     );
-    format!(include_str!("is_lapsed.sql"), waits = waits)
+    let shapes = undated.keys().join(",");
+    let is_undated = (!undated.is_empty())
+        .then(|| format!("id IN (SELECT block_id FROM offboard.vault WHERE shapes && '{{{shapes}}}')"));
+    format!(include_str!("is_lapsed.sql"), waits = sql::any![waits, is_undated])
 }
 
 /// Leaves the blocks of the `spared` tenants.
 pub async fn lapsed(app: &App, plan: &Arc<Plan>, spared: &[String], total: &mut Purged) -> Result<()> {
     large_objects::catch_up(app, plan).await?;
-    dates::catch_up(app, plan).await?;
+    let for_dating = plan.clone();
+    let undated = app.off_thread(move |app| dates::catch_up(app, &for_dating)).await?;
     let for_extending = plan.clone();
     let newest: i64 = app
         .exclusively(move |conn| {
@@ -61,7 +67,7 @@ pub async fn lapsed(app: &App, plan: &Arc<Plan>, spared: &[String], total: &mut 
     // A needed block goes after those that need it.
     for needed in [false, true] {
         let (mut after, mut blocks) = (0, rows);
-        let lapsed = format!("needed = {needed} AND {}", is_lapsed(spared));
+        let lapsed = format!("needed = {needed} AND {}", is_lapsed(spared, &undated));
         loop {
             wait_for_replicas(app).await?;
             app.off_thread(crate::ledger::hold).await?;
@@ -74,7 +80,8 @@ pub async fn lapsed(app: &App, plan: &Arc<Plan>, spared: &[String], total: &mut 
             blocks = rows * batch.ids.len() as u64 / batch.rows.max(1) + 1;
         }
     }
-    app.exclusively(forget_needs).await
+    app.exclusively(forget_needs).await?;
+    undated.into_values().next().map_or(Ok(()), Err)
 }
 
 /// Of the blocks that have ended.
@@ -83,12 +90,9 @@ pub fn forget_needs(conn: &mut PgConnection) -> Result<()> {
 }
 
 /// Gives the blocks the expiries that the next purge will go by, for a report that rolls back.
-pub fn foresee_expiries(conn: &mut PgConnection, plan: &Plan, settings: &Settings) -> Result<()> {
-    let mut after = Some(0);
-    while let Some(last) = after {
-        after = dates::revise_some(conn, plan, settings, last)?;
-    }
-    extend(conn, plan)
+pub fn foresee_expiries(conn: &mut PgConnection, plan: &Plan, settings: &Settings) -> Result<Undated> {
+    let undated = dates::foresee(conn, plan, settings)?;
+    extend(conn, plan).map(|()| undated)
 }
 
 /// Moves expiries out to what today's `retain` gives. They never move in.

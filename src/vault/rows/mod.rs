@@ -8,7 +8,7 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 use diesel::PgConnection;
-pub use evaluate::evaluate;
+pub use evaluate::{Misfit, evaluate};
 use itertools::Itertools;
 pub use read::{Which, each, stage};
 use serde_json::json;

@@ -143,3 +143,18 @@ fn a_file_leaves_a_shared_block_with_its_row() {
     assert_eq!(w.read(&format!("store/{theirs}")), "newer");
     assert_nothing_is_kept(&w);
 }
+
+#[test]
+fn an_earlier_leavers_file_stays_in_it_although_it_was_declared_later() {
+    let w = undoable(World::clinic());
+    w.sql("ALTER TABLE reports ADD scan text; UPDATE reports SET scan = 'scans/' || id WHERE id IN (51, 52)");
+    ["scans/51", "scans/52"].into_iter().for_each(|key| w.put_file(key));
+    [NORTH, SOUTH].into_iter().for_each(|tenant| _ = w.split(tenant));
+    w.edit_policy(r#"object = "pet_id""#, "object = 'pet_id'\nfiles = ['scan']");
+    w.run(&["approve", "--yes"]).ok();
+    w.cleanup();
+    undo(&w, 2).ok();
+    w.run_once();
+    assert_eq!(w.files().into_iter().filter(|key| key.starts_with("scans/")).collect::<Vec<_>>(), ["scans/52"]);
+    assert!(w.vault_files().contains(&"scans/51".to_owned()));
+}
