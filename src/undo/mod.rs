@@ -11,6 +11,7 @@ mod blocks;
 pub mod conflicts;
 mod files;
 mod lines;
+mod resetting;
 mod rows;
 mod side_effects;
 mod statements;

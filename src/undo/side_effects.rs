@@ -1,21 +1,21 @@
-//! Puts rows back under INSERT triggers, which take them for new ones, and takes back what those do a second time.
+//! Puts rows back under INSERT triggers, which take them for new ones, and takes back what those add a second time.
 //!
-//! A table that has a DELETE trigger too is left to them, since that has taken off what they add again.
+//! Where a table has a DELETE trigger too, that has taken off what they add again. Otherwise the rows are inserted on
+//! trial, twice: a column that then moves again accumulates, as a balance does, and one that stays is computed afresh.
 
-use anyhow::Result;
-use diesel::connection::SimpleConnection;
+use anyhow::{Result, ensure};
 use diesel::{Connection, PgConnection};
 use itertools::Itertools;
 
+use super::resetting::Version;
 use super::rows::{Counts, add, written};
 use super::statements::{Fitted, Work};
 use super::triggers::Triggers;
 use super::write::{self, Outcome};
 use crate::catalog::Column;
-use crate::db::{self, Query, query};
+use crate::db;
 use crate::evidence::doubts::echoes::{self, Written};
-use crate::journal::Watch;
-use crate::plan::{Plan, Table, TableId};
+use crate::plan::{Plan, TableId};
 use crate::sql::{self, Condition};
 use crate::tenants::departed::Scope;
 
@@ -26,176 +26,120 @@ pub struct Insertion<'a> {
     pub triggers: &'a Triggers,
     /// The other tables that get rows back, in which a trigger's new rows would double those.
     pub refilled: &'a [TableId],
-    /// Gains the writes that are not to be reported as the triggers'.
+    /// Gains the writes that are not the triggers'.
     pub unlisted: &'a mut Counts,
 }
 
-/// Ends a try that has shown which rows the triggers update: by table, their keys.
-#[derive(Debug, thiserror::Error)]
-#[error("triggers have updated other rows")]
-struct Updated(Vec<(TableId, Vec<String>)>);
+/// The rows that triggers are about to update, and the columns that must end as they are now.
+struct Saved<'a> {
+    rows: Version<'a>,
+    columns: Vec<&'a Column>,
+}
+
+/// What [`echoes::watch`] says of the statement.
+type Done<'a> = (Vec<Outcome>, Condition, Vec<Written<'a>>);
 
 impl<'a> Insertion<'a> {
     pub fn run(&mut self, conn: &mut PgConnection) -> Result<Vec<Outcome>> {
-        let (plan, all, triggers) = (self.plan, self.all, self.triggers);
-        let write =
-            |conn: &mut PgConnection| echoes::watch(conn, plan, |conn| write::together(conn, plan, all, triggers));
-        let is_one_way = all.iter().any(|fitted| triggers.is_one_way(fitted.table))
-            && all.iter().all(|fitted| fitted.table.relation.delete_triggers.is_empty());
-        let (before, mut saved) = (written(conn)?, Vec::new());
-        let tried = match is_one_way {
-            true => conn.transaction(|conn| write(conn).and_then(|done| require_no_updates(conn, done))),
-            false => write(conn),
-        };
-        let (outcomes, is_echo, tables) = match tried.map_err(anyhow::Error::downcast) {
-            Ok(done) => done,
-            Err(Ok(Updated(rows))) => {
-                self.unlist(conn, &before)?;
-                for (id, keys) in rows {
-                    saved.extend(attempt(conn, |conn| save(conn, &plan.tables[id], &keys))?.then_some(id));
-                }
-                write(conn)?
+        let is_one_way = self.all.iter().any(|fitted| self.triggers.is_one_way(fitted.table))
+            && self.all.iter().all(|fitted| fitted.table.relation.delete_triggers.is_empty());
+        let mut saved = Vec::new();
+        let (outcomes, is_echo, tables) = echoes::watch(conn, self.plan, |conn| {
+            let (outcomes, _, tables) =
+                if is_one_way { self.write_saving(conn, &mut saved) } else { self.write(conn) }?;
+            // Resetting one table can set off a trigger that changes another.
+            for Saved { rows, columns } in saved.iter().cycle().take(saved.len() * saved.len()) {
+                self.reset(conn, rows, columns)?;
             }
-            Err(Err(error)) => return Err(error),
-        };
-
-        let before = written(conn)?;
+            for (fitted, outcome) in self.all.iter().zip(&outcomes) {
+                let is_updated = tables.iter().any(|written| written.table.id == fitted.table.id && written.is_updated);
+                if is_updated && is_one_way || !is_updated && outcome.differing > 0 {
+                    self.give_old_values(conn, fitted)?;
+                }
+            }
+            Ok(outcomes)
+        })?;
         for written in tables.iter().filter(|written| written.inserted > 0 && self.refilled.contains(&written.table.id))
         {
-            let is_saved = saved.contains(&written.table.id);
-            let is_new = sql::all![&is_echo, is_saved.then(|| is_unsaved(written.table))];
-            let written = Written { is_updated: written.is_updated && !is_saved, ..*written };
-            // One that a constraint needs stays.
-            attempt(conn, |conn| {
-                if written.is_updated { Ok(()) } else { echoes::delete(conn, &written, &Scope::none(), &is_new) }
-            })?;
-        }
-        for table in saved.iter().map(|id| &plan.tables[*id]) {
-            let columns = table.relation.columns.iter().collect_vec();
-            attempt(conn, |conn| reset(conn, table, &columns, &saved_rows(table), query))?;
-        }
-        for (fitted, outcome) in all.iter().zip(&outcomes) {
-            let is_updated = tables.iter().any(|written| written.table.id == fitted.table.id && written.is_updated);
-            if if is_updated { is_one_way } else { outcome.differing > 0 } {
-                self.give_old_values(conn, fitted)?;
+            // Only saved rows tell the new ones from those that were updated.
+            let earlier = saved.iter().find(|saved| saved.rows.table.id == written.table.id);
+            if !written.is_updated || earlier.is_some() {
+                let is_new = sql::all![&is_echo, earlier.map(|earlier| earlier.rows.lacks())];
+                let written = Written { is_updated: false, ..*written };
+                attempt(conn, |conn| echoes::delete(conn, &written, &Scope::none(), &is_new))?;
             }
         }
-        self.unlist(conn, &before).map(|()| outcomes)
+        Ok(outcomes)
+    }
+
+    fn write(&self, conn: &mut PgConnection) -> Result<Done<'a>> {
+        echoes::watch(conn, self.plan, |conn| write::together(conn, self.plan, self.all, self.triggers))
+    }
+
+    /// The first try stands if no trigger has updated a row.
+    fn write_saving(&mut self, conn: &mut PgConnection, saved: &mut Vec<Saved<'a>>) -> Result<Done<'a>> {
+        let (before, mut after_once) = (written(conn)?, Vec::new());
+        let first = conn.transaction(|conn| {
+            let (outcomes, is_echo, tables) = self.write(conn)?;
+            for written in tables.iter().filter(|written| written.is_updated && !written.table.key.is_empty()) {
+                after_once.extend(attempt(conn, |conn| Version::read(conn, written.table, &is_echo))?);
+            }
+            ensure!(after_once.is_empty(), diesel::result::Error::RollbackTransaction);
+            Ok((outcomes, is_echo, tables))
+        });
+        match first {
+            Err(error) if matches!(error.downcast_ref(), Some(diesel::result::Error::RollbackTransaction)) => {}
+            done => return done,
+        }
+        let all_of = |rows: &Version<'a>| rows.table.relation.columns.iter().collect_vec();
+        let move_again = |conn: &mut PgConnection| {
+            after_once.iter().try_for_each(|rows| rows.reset(conn, &all_of(rows)).map(drop))?;
+            self.write(conn)?;
+            after_once.iter().map(|rows| rows.differing(conn, &all_of(rows))).collect()
+        };
+        let moving = attempt(conn, |conn| db::rehearse(conn, move_again))?;
+        for (table, rows) in written(conn)? {
+            add(self.unlisted, &table, rows.saturating_sub(before.get(&table).copied().unwrap_or_default()));
+        }
+        // A second time can fail only where something accumulates.
+        let moving: Vec<_> = moving.unwrap_or_else(|| after_once.iter().map(all_of).collect());
+        let lock = |(rows, columns): (&Version<'a>, _)| {
+            attempt(conn, |conn| Ok(Saved { rows: rows.lock_present(conn)?, columns }))
+        };
+        *saved = after_once.iter().zip(moving).map(lock).flatten_ok().try_collect()?;
+        self.write(conn)
     }
 
     /// To the rows themselves. One that is known by a number must not get another.
-    fn give_old_values(&self, conn: &mut PgConnection, Fitted { lines, table, work, .. }: &Fitted) -> Result<()> {
+    fn give_old_values(&mut self, conn: &mut PgConnection, Fitted { lines, table, work, .. }: &Fitted) -> Result<()> {
         let Work::Insert(values) = work else { return Ok(()) };
-        let columns = values.iter().map(|(column, _)| *column).collect_vec();
-        if table.key.is_empty() || !table.key.iter().all(|key| columns.contains(&key)) {
+        let (rows, columns) =
+            (Version::in_journal(table, lines, values), values.iter().map(|(column, _)| *column).collect_vec());
+        if table.key.is_empty()
+            || !table.key.iter().all(|key| columns.contains(&key))
+            || self.reset(conn, &rows, &columns)?
+        {
             return Ok(());
         }
-        let named = values.iter().map(|(column, value)| format!("{value} AS {}", sql::ident(&column.name)));
-        let rows = format!("(SELECT {} FROM {} OFFSET 0)", named.format(", "), lines.select(1));
-        let bind = |sql: String| lines.query(sql);
-        attempt(conn, |conn| reset(conn, table, &columns, &rows, bind))?;
         let is_unique = |column: &&Column| table.relation.unique_indexes(&column.name).next().is_some();
-        match differing(conn, table, &columns, &rows, bind)?.into_iter().find(is_unique) {
+        match rows.differing(conn, &columns)?.into_iter().find(is_unique) {
             Some(column) => Err(self.triggers.spoilt(table, &format!("gave them another `{}`", column.name))),
             None => Ok(()),
         }
     }
 
-    fn unlist(&mut self, conn: &mut PgConnection, before: &Counts) -> Result<()> {
-        for (table, rows) in written(conn)? {
-            add(self.unlisted, &table, rows.saturating_sub(before.get(&table).copied().unwrap_or_default()));
-        }
-        Ok(())
+    /// False if it is refused.
+    fn reset(&mut self, conn: &mut PgConnection, rows: &Version, columns: &[&Column]) -> Result<bool> {
+        let changed = attempt(conn, |conn| rows.reset(conn, columns))?;
+        add(self.unlisted, rows.table.name(), changed.unwrap_or_default());
+        Ok(changed.is_some())
     }
 }
 
-/// The rows' earlier values can be read only once this is rolled back.
-fn require_no_updates<'t, T>(
-    conn: &mut PgConnection,
-    done: (T, Condition, Vec<Written<'t>>),
-) -> Result<(T, Condition, Vec<Written<'t>>)> {
-    let (_, is_echo, tables) = &done;
-    let mut rows = Vec::new();
-    for Written { table, .. } in tables.iter().filter(|written| written.is_updated && !written.table.key.is_empty()) {
-        let select = format!("SELECT {}::text FROM {} WHERE {is_echo}", table.key_as_stored(), table.scan());
-        attempt(conn, |conn| query(select).column(conn).map(|keys| rows.push((table.id, keys))))?;
-    }
-    if rows.is_empty() { Ok(done) } else { Err(Updated(rows).into()) }
-}
-
-fn saved_rows(table: &Table) -> String {
-    format!("pg_temp.ob_saved{}", table.id)
-}
-
-fn save(conn: &mut PgConnection, table: &Table, keys: &[String]) -> Result<()> {
-    let (saved, scan) = (saved_rows(table), table.scan());
-    conn.batch_execute(&format!(
-        "DROP TABLE IF EXISTS {saved}; CREATE TEMP TABLE {saved} ON COMMIT DROP AS SELECT * FROM {scan} WITH NO DATA"
-    ))?;
-    let (is_seen, alias) = (Watch::is_seen(table, 1), table.alias());
-    query(format!("INSERT INTO {saved} SELECT * FROM {scan} WHERE {is_seen} FOR NO KEY UPDATE OF {alias}"))
-        .texts(keys)
-        .execute(conn)?;
-    Ok(conn.batch_execute(&format!("ANALYZE {saved}"))?)
-}
-
-fn is_unsaved(table: &Table) -> String {
-    format!("NOT EXISTS (SELECT FROM {} ob_s WHERE {})", saved_rows(table), is_its(table))
-}
-
-fn is_its(table: &Table) -> Condition {
-    sql::all_of(table.key.iter().map(|key| format!("{} = ob_s.{}", table.column(&key.name), sql::ident(&key.name))))
-}
-
-/// As text, since not every type can be compared.
-fn differs(table: &Table, column: &Column) -> String {
-    let (now, then) = (table.column(&column.name), sql::ident(&column.name));
-    format!("{now}::text COLLATE \"C\" IS DISTINCT FROM ob_s.{then}::text COLLATE \"C\"")
-}
-
-/// Those of `columns` in which some row is not as it is in `rows`.
-fn differing<'c>(
-    conn: &mut PgConnection,
-    table: &Table,
-    columns: &[&'c Column],
-    rows: &str,
-    bind: impl Fn(String) -> Query,
-) -> Result<Vec<&'c Column>> {
-    let tests = columns.iter().map(|column| format!("bool_or({}) IS TRUE", differs(table, column)));
-    let select =
-        format!("SELECT ARRAY[{}] FROM {} JOIN {rows} ob_s ON {}", tests.format(", "), table.scan(), is_its(table));
-    let found: Vec<bool> = bind(select).value(conn)?;
-    Ok(columns
-        .iter()
-        .zip(found)
-        .filter(|(column, differs)| *differs && !column.generated)
-        .map(|(column, _)| *column)
-        .collect())
-}
-
-/// Gives the table's rows the values that they have in `rows`. It names few columns, since triggers go by those.
-fn reset(
-    conn: &mut PgConnection,
-    table: &Table,
-    columns: &[&Column],
-    rows: &str,
-    bind: impl Fn(String) -> Query + Copy,
-) -> Result<()> {
-    let columns = differing(conn, table, columns, rows, bind)?;
-    if columns.is_empty() {
-        return Ok(());
-    }
-    let set = columns.iter().map(|column| format!("{0} = ob_s.{0}", sql::ident(&column.name)));
-    let is_wanted = sql::all![is_its(table), sql::any_of(columns.iter().map(|column| differs(table, column)))];
-    bind(format!("UPDATE {} SET {} FROM {rows} ob_s WHERE {is_wanted}", table.scan(), set.format(", ")))
-        .execute(conn)
-        .map(drop)
-}
-
-/// False if a privilege, a constraint or a trigger refuses it. What the triggers wrote then stays, and is reported.
-fn attempt(conn: &mut PgConnection, work: impl FnOnce(&mut PgConnection) -> Result<()>) -> Result<bool> {
+/// `None` if a privilege, a constraint or a trigger refuses it. What the triggers wrote then stays, and is reported.
+fn attempt<T>(conn: &mut PgConnection, work: impl FnOnce(&mut PgConnection) -> Result<T>) -> Result<Option<T>> {
     match conn.transaction(work) {
-        Err(error) if db::sqlstate(&error).is_some() && !db::is_transient(&error) => Ok(false),
-        outcome => outcome.map(|()| true),
+        Err(error) if db::sqlstate(&error).is_some() && !db::is_transient(&error) => Ok(None),
+        outcome => outcome.map(Some),
     }
 }

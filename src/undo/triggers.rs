@@ -72,7 +72,8 @@ impl Triggers {
         let is_elsewhere =
             db::table_of(&error).is_some_and(|name| tables.iter().all(|table| table.relation.bare_name != name));
         let cause = match () {
-            () if db::is_raised(&error) => "when it refuses a disabled tenant",
+            () if db::has_sqlstate(&error, &["42501"]) => "it runs with the grants of offboard's role",
+            () if db::is_raised(&error) => "one can refuse a disabled tenant",
             () if is_elsewhere => "the refused row is in another table",
             () => return error,
         };

@@ -93,16 +93,16 @@ fn is_taken(image: &Image, index: &Constraint) -> String {
         _ => (
             format!("USING ({names})"),
             format!(
-                "UNION ALL SELECT unnest((array_agg(ob_id ORDER BY ob_is_new, ob_id))[2:]) FROM ob_mine \
+                "UNION ALL SELECT unnest((array_agg(ob_image_row ORDER BY ob_is_new, ob_image_row))[2:]) FROM ob_mine \
                  WHERE ({names}) IN (SELECT {names} FROM ob_mine GROUP BY {names} HAVING count(*) > 1) GROUP BY {names}"
             ),
         ),
     };
     format!(
-        "ob_id IN (WITH ob_mine AS (\
-             SELECT ob_id, ob_tid IS NULL OR ob_changed && {columns} AS ob_is_new, {values} FROM {image} \
+        "ob_image_row IN (WITH ob_mine AS (\
+             SELECT ob_image_row, ob_tid IS NULL OR ob_changed && {columns} AS ob_is_new, {values} FROM {image} \
              WHERE NOT ob_is_skipped AND NOT ob_held && {columns} AND {is_indexed}) \
-         SELECT ob_id FROM ob_mine JOIN (SELECT tableoid AS ob_in, ctid AS ob_at, {values} FROM {visible} WHERE {is_indexed}) ob_v {clashes} \
+         SELECT ob_image_row FROM ob_mine JOIN (SELECT tableoid AS ob_in, ctid AS ob_at, {values} FROM {visible} WHERE {is_indexed}) ob_v {clashes} \
          WHERE ob_is_new AND NOT EXISTS (SELECT FROM {image} WHERE ob_oid = ob_in AND ob_tid = ob_at AND NOT ob_is_skipped) \
          {among_themselves})",
         image = image.scan(),

@@ -21,7 +21,7 @@ use crate::undo::statements::{self, Fitted, Revert, Work};
 /// Beside the table's columns: the journal's lines about the row; where it lies today, if it is visible; its block; the
 /// columns that get another value; those of them that must not; the references that it comes back without; and whether
 /// the row is left as it is.
-const OWN_COLUMNS: &str = "ADD ob_id bigint, ADD ob_lines bigint[], ADD ob_oid oid, ADD ob_tid tid, ADD ob_block bigint, \
+const OWN_COLUMNS: &str = "ADD ob_image_row bigint, ADD ob_lines bigint[], ADD ob_oid oid, ADD ob_tid tid, ADD ob_block bigint, \
     ADD ob_changed text[] DEFAULT '{}', ADD ob_held text[] DEFAULT '{}', ADD ob_nulled text[] DEFAULT '{}', \
     ADD ob_is_skipped boolean DEFAULT false";
 
@@ -151,7 +151,7 @@ impl<'a> Image<'a> {
         let defaulted = self.table.relation.columns.iter().filter(|column| column.has_default && !is_given(column));
         self.unknown.extend(defaulted.map(|column| column.name.as_str()));
         let insert = format!(
-            "WITH ob_new AS (INSERT INTO {} ({}, ob_id, ob_lines, ob_block) SELECT {}, ob_line, ARRAY[ob_line], {}::bigint FROM {} \
+            "WITH ob_new AS (INSERT INTO {} ({}, ob_image_row, ob_lines, ob_block) SELECT {}, ob_line, ARRAY[ob_line], {}::bigint FROM {} \
              RETURNING ob_block) SELECT to_json(count(ob_block) > 0)::text AS json FROM ob_new",
             self.name(),
             values.iter().map(|(column, _)| sql::ident(&column.name)).format(", "),

@@ -175,3 +175,48 @@ fn or_the_undo_stops_if_they_cannot() {
     undo(&w, request).ok();
     restorable(&w).assert_same(&before);
 }
+
+#[test]
+fn what_a_trigger_computes_afresh_counts_the_rows_that_came_meanwhile() {
+    let schema = format!(
+        "CREATE TABLE apps (id int PRIMARY KEY, reviews int, stars int NOT NULL DEFAULT 0); INSERT INTO apps VALUES (1);
+         CREATE TABLE reviews (id int PRIMARY KEY, org_id int, ob_id int UNIQUE);
+         {} INSERT INTO reviews VALUES (1, 1), (2, 1), (3, 2)",
+        on_insert("reviews", "AFTER", "UPDATE apps SET reviews = (SELECT count(*) FROM reviews), stars = stars + 1")
+    );
+    let w =
+        orgs(&schema, "{ table = 'reviews', role = 'owned' }, { table = 'apps', role = 'shared', reason = 'ours' }");
+    let request = w.split(ACME);
+    w.sql("INSERT INTO reviews VALUES (4, 2)");
+    undo(&w, request).ok();
+    assert_eq!(w.value("SELECT reviews || ' ' || stars FROM apps"), "4 4");
+}
+
+#[test]
+fn what_the_reset_sets_off_is_taken_back_too() {
+    for (first, second) in [("a_sums", "z_sums"), ("z_sums", "a_sums")] {
+        let schema = format!(
+            "CREATE TABLE a_sums (id int PRIMARY KEY, org_id int, total int); INSERT INTO a_sums VALUES (1, 2, 0);
+             CREATE TABLE z_sums (LIKE a_sums INCLUDING ALL); INSERT INTO z_sums VALUES (1, 2, 0);
+             CREATE TABLE sales (id int PRIMARY KEY, org_id int); CREATE TABLE history (id serial PRIMARY KEY, org_id int, total int);
+             CREATE FUNCTION pass_on() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+                 UPDATE {second} SET total = total + NEW.total - OLD.total; INSERT INTO history (org_id, total) VALUES (1, NEW.total);
+                 RETURN NULL; END $$;
+             CREATE TRIGGER passes_on AFTER UPDATE ON {first} FOR EACH ROW EXECUTE FUNCTION pass_on();
+             {} INSERT INTO sales VALUES (1, 1), (2, 1), (3, 2)",
+            on_insert("sales", "AFTER", &format!("UPDATE {first} SET total = total + 1"))
+        );
+        round_trips(&orgs(&schema, "{ table = ['a_sums', 'z_sums', 'sales', 'history'], role = 'owned' }"));
+    }
+}
+
+#[test]
+fn a_unique_stamp_that_every_write_renews_stops_nothing() {
+    let schema = "CREATE SEQUENCE stamps; CREATE TABLE notes (id int PRIMARY KEY, org_id int, stamp bigint UNIQUE);
+        CREATE FUNCTION renew() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.stamp = nextval('stamps'); RETURN NEW; END $$;
+        CREATE TRIGGER renews BEFORE INSERT OR UPDATE ON notes FOR EACH ROW EXECUTE FUNCTION renew();
+        INSERT INTO notes VALUES (1, 1), (2, 2)";
+    let w = orgs(schema, "{ table = 'notes', role = 'owned' }");
+    undo(&w, w.split(ACME)).ok().says("rows written by triggers: 1 in notes");
+    assert_eq!(w.ids("notes"), [1, 2]);
+}

@@ -1,0 +1,105 @@
+//! Compares a table's rows with others that have their keys, and gives them those values.
+
+use anyhow::Result;
+use diesel::PgConnection;
+use diesel::connection::SimpleConnection;
+use itertools::Itertools;
+
+use super::lines::Lines;
+use crate::catalog::Column;
+use crate::db::{Query, query};
+use crate::plan::Table;
+use crate::sql::{self, Condition};
+
+/// Rows for a table that has a key, as `ob_s`.
+pub struct Version<'a> {
+    pub table: &'a Table,
+    rows: String,
+    parameters: Parameters<'a>,
+}
+
+enum Parameters<'a> {
+    None,
+    Texts(Vec<String>),
+    Lines(&'a Lines<'a>),
+}
+
+impl<'a> Version<'a> {
+    /// Those that meet `condition`. They are held here, and so outlast a rollback.
+    pub fn read(conn: &mut PgConnection, table: &'a Table, condition: &Condition) -> Result<Version<'a>> {
+        let select = format!("SELECT ROW({}.*)::text FROM {} WHERE {condition}", table.alias(), table.scan());
+        let cast =
+            format!("SELECT CAST(ob_text AS {}) AS ob_row FROM unnest($1) ob_text OFFSET 0", table.relation.sql());
+        let rows = format!("(SELECT (ob_row).* FROM ({cast}) ob_c)");
+        Ok(Version { table, rows, parameters: Parameters::Texts(query(select).column(conn)?) })
+    }
+
+    /// `values` has the SQL for each column.
+    pub fn in_journal(table: &'a Table, lines: &'a Lines<'a>, values: &[(&Column, String)]) -> Version<'a> {
+        let named = values.iter().map(|(column, value)| format!("{value} AS {}", sql::ident(&column.name)));
+        let rows = format!("(SELECT {} FROM {} OFFSET 0)", named.format(", "), lines.select(1));
+        Version { table, rows, parameters: Parameters::Lines(lines) }
+    }
+
+    /// Locks the same rows in their table, and keeps them as they are now.
+    pub fn lock_present(&self, conn: &mut PgConnection) -> Result<Version<'a>> {
+        let (table, rows) = (self.table, format!("pg_temp.ob_saved{}", self.table.id));
+        let (scan, alias) = (table.scan(), table.alias());
+        conn.batch_execute(&format!(
+            "DROP TABLE IF EXISTS {rows}; CREATE TEMP TABLE {rows} ON COMMIT DROP AS SELECT * FROM {scan} WITH NO DATA"
+        ))?;
+        self.query(format!("INSERT INTO {rows} SELECT {alias}.* FROM {} FOR NO KEY UPDATE OF {alias}", self.joined()))
+            .execute(conn)?;
+        conn.batch_execute(&format!("ANALYZE {rows}"))?;
+        Ok(Version { table, rows, parameters: Parameters::None })
+    }
+
+    /// True for a row of the table that is not among them. Not for those that take parameters.
+    pub fn lacks(&self) -> String {
+        format!("NOT EXISTS (SELECT FROM {} ob_s WHERE {})", self.rows, self.is_its())
+    }
+
+    /// Those of `columns` in which some row of the table is not as it is here.
+    pub fn differing<'c>(&self, conn: &mut PgConnection, columns: &[&'c Column]) -> Result<Vec<&'c Column>> {
+        let tests = columns.iter().map(|column| format!("bool_or({}) IS TRUE", self.differs(column)));
+        let select = format!("SELECT ARRAY[{}]::boolean[] FROM {} GROUP BY ()", tests.format(", "), self.joined());
+        let found: Vec<bool> = self.query(select).value(conn)?;
+        let differing = columns.iter().zip(found).filter(|(column, differs)| *differs && !column.generated);
+        Ok(differing.map(|(column, _)| *column).collect())
+    }
+
+    /// Returns how many rows it has changed. It names few columns, since triggers go by those.
+    pub fn reset(&self, conn: &mut PgConnection, columns: &[&Column]) -> Result<u64> {
+        let columns = self.differing(conn, columns)?;
+        if columns.is_empty() {
+            return Ok(0);
+        }
+        let set = columns.iter().map(|column| format!("{0} = ob_s.{0}", sql::ident(&column.name))).join(", ");
+        let is_wanted = sql::all![self.is_its(), sql::any_of(columns.iter().map(|column| self.differs(column)))];
+        self.query(format!("UPDATE {} SET {set} FROM {} ob_s WHERE {is_wanted}", self.table.scan(), self.rows))
+            .execute(conn)
+    }
+
+    fn query(&self, sql: String) -> Query {
+        match &self.parameters {
+            Parameters::None => query(sql),
+            Parameters::Texts(rows) => query(sql).texts(rows),
+            Parameters::Lines(lines) => lines.query(sql),
+        }
+    }
+
+    fn joined(&self) -> String {
+        format!("{} JOIN {} ob_s ON {}", self.table.scan(), self.rows, self.is_its())
+    }
+
+    fn is_its(&self) -> Condition {
+        let table = self.table;
+        sql::all_of(table.key.iter().map(|key| format!("{} = ob_s.{}", table.column(&key.name), sql::ident(&key.name))))
+    }
+
+    /// As text, since not every type can be compared.
+    fn differs(&self, column: &Column) -> String {
+        let (now, then) = (self.table.column(&column.name), sql::ident(&column.name));
+        format!("{now}::text COLLATE \"C\" IS DISTINCT FROM ob_s.{then}::text COLLATE \"C\"")
+    }
+}
