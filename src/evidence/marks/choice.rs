@@ -121,19 +121,23 @@ impl Source<'_> {
         wiped_by: Option<&Rule>,
     ) {
         let (table, column) = (self.table, &*self.column.name);
-        if !self.is_key && !self.is_kept(wiped_by) {
-            let listing = files::Listing {
-                is_key: table.file_sources().any(|source| source.column == Some(column)),
-                is_listed: table.file_sources().any(|source| source.column.is_none_or(|name| name == column)),
-            };
-            let values = values.filter(|(_, value)| !is_stand_in(value));
+        if self.is_key || self.is_kept(wiped_by) {
+            return;
+        }
+        let values = values.filter(|(_, value)| !is_stand_in(value)).collect_vec();
+        if table.file_sources().any(|source| source.column == Some(column)) {
+            marks.add(table.name(), column, Kind::Value, values.iter().filter_map(|(_, value)| files::of_key(value)));
+        }
+        // An expression or a prefix may be about any column.
+        if table.file_sources().all(|source| source.column.is_some_and(|name| name != column)) {
             marks.add(
                 table.name(),
                 column,
-                Kind::Value,
-                values.flat_map(|(key, value)| files::of(key, value, listing)),
+                Kind::File,
+                values.iter().filter_map(|(key, name)| files::of_name((*key)?, name)),
             );
         }
+        marks.add(table.name(), column, Kind::File, values.iter().flat_map(|(_, value)| files::mentioned(value)));
     }
 
     fn is_kept(&self, wiped_by: Option<&Rule>) -> bool {

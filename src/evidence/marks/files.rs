@@ -14,37 +14,32 @@ static MENTION: LazyLock<Regex> = LazyLock::new(|| {
 /// So that one gallery does not crowd out the other rows.
 const MOST_MENTIONS: usize = 4;
 
-/// What the policy says of a column.
-#[derive(Clone, Copy)]
-pub struct Listing {
-    /// Its values are files' keys.
-    pub is_key: bool,
-    /// It, or an expression that may be about it, is under `files`.
-    pub is_listed: bool,
+pub fn of_key(key: &str) -> Option<Print> {
+    Print::anywhere(key).filter(|_| key.contains('/') && stem(key).is_some())
 }
 
-/// A whole key counts as it is. Otherwise a store may have the file under any folders, and a name that was not drawn at
-/// random counts only after a folder of its own: the one in the value, or else the row's `key`.
-pub fn of(key: Option<&str>, value: &str, Listing { is_key, is_listed }: Listing) -> Vec<Print> {
-    let stem = value.rsplit_once('.').filter(|(_, ending)| is_ending(ending)).map(|(stem, _)| stem);
-    let whole = match (stem, value.contains('/')) {
-        (Some(_), true) if is_key => Print::anywhere(value),
-        (Some(stem), false) if !is_listed && stem.len() >= HEAD && !stem.contains(['@', ',']) => {
-            key.and_then(|key| Print::anywhere(&format!("{key}/{value}")))
-        }
-        _ => None,
-    };
-    let mentions = MENTION.captures_iter(value).filter_map(|found| {
+/// A store may have it under any folders, and so it counts only in one that is named by its row's `key`.
+pub fn of_name(key: &str, name: &str) -> Option<Print> {
+    let is_telling = stem(name)?.len() >= HEAD && !name.contains(['/', '@', ',']);
+    is_telling.then(|| Print::anywhere(&format!("{key}/{name}")))?
+}
+
+/// A name that was not drawn at random counts only with its folder, unless that is a version such as `v2`.
+pub fn mentioned(text: &str) -> impl Iterator<Item = Print> {
+    let prints = MENTION.captures_iter(text).filter_map(|found| {
         let (all, folder, stem) = (&found[0], found.get(1).map_or("", |folder| folder.as_str()), &found[2]);
         let is_drawn = stem.len() >= 4 * HEAD && stem.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
-        let is_dated = folder.len() > 1 && stem.len() >= HEAD && !folder.starts_with('v');
-        (is_drawn || is_dated).then(|| Print::anywhere(if is_drawn { &all[folder.len()..] } else { all }))?
+        let is_filed = !folder.is_empty() && stem.len() >= HEAD && !folder.starts_with('v');
+        (is_drawn || is_filed).then(|| Print::anywhere(if is_drawn { &all[folder.len()..] } else { all }))?
     });
-    whole.into_iter().chain(mentions.take(MOST_MENTIONS)).collect()
+    prints.take(MOST_MENTIONS)
 }
 
-fn is_ending(ending: &str) -> bool {
-    (2..=4).contains(&ending.len())
+/// What comes before its ending, if it has one.
+fn stem(name: &str) -> Option<&str> {
+    let (stem, ending) = name.rsplit_once('.')?;
+    let is_ending = (2..=4).contains(&ending.len())
         && ending.starts_with(|c: char| c.is_ascii_alphabetic())
-        && ending.chars().all(|c| c.is_ascii_alphanumeric())
+        && ending.chars().all(|c| c.is_ascii_alphanumeric());
+    is_ending.then_some(stem)
 }

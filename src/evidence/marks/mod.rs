@@ -35,6 +35,8 @@ pub enum Kind {
     Key,
     Address,
     Value,
+    /// The end of a file's path. It counts only in a store, and only if no remaining row has it too.
+    File,
 }
 
 impl Marks {

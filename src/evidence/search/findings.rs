@@ -131,6 +131,7 @@ fn describe(origin: &Origin) -> String {
         Kind::Key if origin.table == Some(TENANT_TABLE) => "the tenant's key".to_owned(),
         Kind::Key => format!("keys from {table_name}.{column}"),
         Kind::Address => format!("addresses from {table_name}.{column}"),
+        Kind::File => format!("files named in {table_name}.{column}"),
         Kind::Value => format!("values from {table_name}.{column}"),
     }
 }

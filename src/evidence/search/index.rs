@@ -97,7 +97,7 @@ impl Index {
             let meaning = match set.kind {
                 _ if !set.prints.iter().any(|print| print.is_plain()) => None,
                 Kind::Name | Kind::Key => table.map(Meaning::Row),
-                Kind::Address | Kind::Value => Some(Meaning::Column(set.column.clone())),
+                Kind::Address | Kind::Value | Kind::File => Some(Meaning::Column(set.column.clone())),
             };
             origins.push(Origin { tenant, table, table_name: set.table, column: set.column, kind: set.kind, meaning });
         }

@@ -109,6 +109,7 @@ impl Sighting<'_> {
             Kind::Key if !self.table.has_tombstones() => {
                 self.is_at_origin() && self.is_whole && self.whose != Whose::Skipped
             }
+            Kind::File => self.whose != Whose::Skipped,
             _ if !is_in_use => false,
             Kind::Key => self.is_at_origin() && self.is_whole,
             Kind::Name => {
@@ -140,6 +141,7 @@ impl Sighting<'_> {
             self.origin.meaning.is_some() && self.origin.kind == Kind::Key && self.origin.table != Some(TENANT_TABLE);
         match self.whose {
             Whose::Skipped => None,
+            _ if self.origin.kind == Kind::File => None,
             Whose::Books => is_personal.then_some(Whose::Nobody),
             _ if self.origin.kind == Kind::Key && self.is_at_origin() => None,
             Whose::Nobody => Some(Whose::Nobody),

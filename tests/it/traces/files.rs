@@ -48,7 +48,7 @@ fn a_file_that_an_unlisted_column_names_is_a_trace_under_any_folders() {
         ["priv/forms/5/My CV 2026.pdf", &format!("flat/{drawn}"), "priv/forms/8/letter.pdf", "forms/15/My CV 2026.pdf"];
     keys.iter().for_each(|key| w.put_file(key));
     w.split(LEAVER);
-    w.run(&["verify", LEAVER.0]).exits(1).says("values from forms.paper").says("`files`").never_says("My CV");
+    w.run(&["verify", LEAVER.0]).exits(1).says("files named in forms.paper").says("`files`").never_says("My CV");
     assert_eq!(failing(&w, LEAVER), ["store default 2"]);
 }
 
@@ -76,6 +76,20 @@ fn a_catalogues_file_with_a_common_or_a_listed_name_under_the_same_number_is_non
     let cards = rule("cards", "owned", "files = { prefix = \"'cards/' || id\" }");
     let w = world(schema, &(rule("forms", "owned", "") + &cards));
     ["breeds/2/image.jpg", "breeds/2/thumbnail.jpg"].iter().for_each(|key| w.put_file(key));
+    w.split(LEAVER);
+    assert_eq!(failing(&w, LEAVER), [""; 0]);
+}
+
+#[test]
+fn nor_is_a_file_that_a_remaining_row_mentions_too() {
+    let (image, help) = ("2024/05/welcome-banner.png", "help/3/screenshot.png");
+    let schema = format!(
+        "CREATE TABLE posts (id int PRIMARY KEY, org_id int, body text);
+         INSERT INTO posts VALUES (1, 41, '<img src=/media/{image}>'), (3, 41, 'screenshot.png');
+         INSERT INTO log (line) VALUES ('<img src=/media/{image}> <a href=/{help}>')"
+    );
+    let w = world(&schema, &rule("posts", "owned", ""));
+    [image, help].iter().for_each(|key| w.put_file(key));
     w.split(LEAVER);
     assert_eq!(failing(&w, LEAVER), [""; 0]);
 }
