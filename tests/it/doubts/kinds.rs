@@ -251,3 +251,12 @@ fn with_a_reference_for_each_type_it_stays_the_neighbours() {
     w.split(crate::shapes::shape::ACME);
     assert_eq!(w.ids("comments"), [2, 3, 5]);
 }
+
+#[test]
+fn a_type_may_be_looked_up_and_a_reference_that_tests_for_its_target_is_meant_to_fall_back() {
+    let w = comments("");
+    w.edit_policy("= 'Fair'", "= (SELECT 'Fair' FROM orgs LIMIT 1)");
+    assert_eq!(planned(&w, "1"), ["unmatched-rule comments about_id 1"]);
+    w.edit_policy("LIMIT 1)", "LIMIT 1) AND EXISTS (SELECT FROM fairs WHERE fairs.id = about_id)");
+    assert_eq!(planned(&w, "1"), [""; 0]);
+}

@@ -19,7 +19,10 @@ pub fn doubts(reach: &Reach, table: &Table, rule: &Rule) -> Vec<Statement> {
     let earlier = plan.links_of(&lineage).take_while(|link| link.filter.is_some() || !is_to_people(link)).collect_vec();
     let Some(author) = plan.links_of(&lineage).nth(earlier.len()) else { return Vec::new() };
     // A `where` that asks whether the target exists is meant to fall back.
-    let goes_by_type = |link: &&Link| plan.filter_reads(link).is_some_and(|reads| !reads.reads_other_rows());
+    let goes_by_type = |link: &&Link| {
+        let target = &reach.ends(link).1.relation.name;
+        plan.filter_reads(link).is_some_and(|reads| !reads.is_opaque && !reads.tables.contains(target))
+    };
     let is_typed = |first: &&&Link| earlier.iter().filter(|link| link.columns == first.columns).all(goes_by_type);
     let ask_about = |typed: &&Link| {
         let (name, person) = (column(reach, typed), column(reach, author));
