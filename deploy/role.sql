@@ -42,6 +42,9 @@ SELECT to_regnamespace('offboard') IS NULL AS is_new,
 GRANT USAGE ON SCHEMA :"schema" TO :"role";
 GRANT SELECT ON ALL TABLES IN SCHEMA :"schema" TO :"role";
 
+-- The application's triggers run as this role, and draw the keys of the rows that they insert.
+GRANT USAGE ON ALL SEQUENCES IN SCHEMA :"schema" TO :"role";
+
 \if :{?changed}
     GRANT UPDATE, DELETE ON :changed TO :"role";
 

@@ -10,13 +10,18 @@ use crate::catalog::Kind;
 use crate::db::query;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::plan::{Plan, Table};
-use crate::policy::Role;
+use crate::policy::{Echoes, Role};
 use crate::words::count;
 use crate::{files, sql};
 
 const LOGIN: &str = "SELECT current_user AS role, current_database() AS database, \
      has_database_privilege(current_database(), 'TEMP') AS temporary, \
      EXISTS (SELECT FROM pg_stat_replication WHERE state IS NULL) AS misses_lag";
+
+/// A table's own schema has an error of its own.
+const CLOSED_TYPES: &str = "SELECT DISTINCT typnamespace::regnamespace::text FROM pg_attribute \
+     JOIN pg_class own ON own.oid = attrelid JOIN pg_type ON pg_type.oid = atttypid \
+     WHERE attrelid = ANY ($1::oid[]) AND typnamespace <> relnamespace AND NOT has_schema_privilege(typnamespace, 'USAGE') ORDER BY 1";
 
 #[derive(Deserialize)]
 struct Rights {
@@ -65,6 +70,16 @@ pub fn missing(conn: &mut PgConnection, plan: &Plan) -> Result<Vec<Diagnostic>> 
         ));
     }
 
+    let changed =
+        plan.tables.iter().filter(|table| !table.is_left_alone()).map(|table| table.relation.oid).collect_vec();
+    for schema in query(CLOSED_TYPES).ints(&changed).column::<String>(conn)? {
+        found.push(Diagnostic::warning(
+            Code::MissingPrivilege,
+            format!("the role {role} may not use the column types in the schema {schema}, so an undo or a restore would fail"),
+            format!("GRANT USAGE ON SCHEMA {schema} TO {role};"),
+        ));
+    }
+
     let oids: Vec<i64> = plan.tables.iter().map(|table| table.relation.oid).collect();
     let rights: Vec<Rights> = query(include_str!("rights.sql")).ints(&oids).rows(conn)?;
     // Tables that lack the same rights share one error, and one GRANT.
@@ -74,7 +89,7 @@ pub fn missing(conn: &mut PgConnection, plan: &Plan) -> Result<Vec<Diagnostic>> 
         let needs = [
             ("SELECT", is_read(plan, table), rights.select),
             ("UPDATE", is_written(plan, table), rights.update),
-            ("DELETE", table.loses_rows(), rights.delete),
+            ("DELETE", table.loses_rows() || loses_echoes(table), rights.delete),
         ];
         let absent = needs.iter().filter(|(_, needed, has)| *needed && !has).map(|(name, ..)| name).join(", ");
         let mut problems = Vec::new();
@@ -141,6 +156,10 @@ fn grant_on_partitions(conn: &mut PgConnection, table: &Table, role: &str) -> Re
     }))
 }
 
+fn loses_echoes(table: &Table) -> bool {
+    table.rules.iter().any(|rule| rule.spec.echoes == Some(Echoes::Delete))
+}
+
 /// Locking a row takes UPDATE too.
 fn is_written(plan: &Plan, table: &Table) -> bool {
     let leads_to_tenant =
@@ -154,6 +173,7 @@ fn is_written(plan: &Plan, table: &Table) -> bool {
 fn is_read(plan: &Plan, table: &Table) -> bool {
     let holds = |link: &usize| !plan.tables[plan.links[*link].parent].is_left_alone();
     is_written(plan, table)
+        || loses_echoes(table)
         || files::is_searched(plan, table)
         || table.outgoing.iter().any(holds)
         || table.rules.iter().any(|rule| !rule.spec.files.is_empty() || plan.names_tenant(table, rule).is_some())

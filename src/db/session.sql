@@ -1,6 +1,6 @@
 -- Every setting that a result depends on, since a server, a database or a role may have changed it.
--- All LOCAL: neither the pool nor PgBouncer resets a session. `lc_monetary` is left to the
--- database, whose `money` values mean nothing without it.
+-- All LOCAL: neither the pool nor PgBouncer resets a session. `lc_monetary` is left to the database, whose `money`
+-- values mean nothing without it.
 
 -- The vault stores text forms, which must read back the same in any later session.
 SET LOCAL TimeZone = 'UTC';
@@ -29,9 +29,15 @@ SET LOCAL work_mem = '64MB';
 DO $$ BEGIN
     -- A role named `offboard` has its schema first on the path, where the policy's SQL and the application's triggers
     -- would find its `blocks` or its `audit_log` instead of their own.
+    -- The rest of the path stays as it is written, since a SECURITY DEFINER function reads it as its owner.
     IF 'offboard' = ANY (current_schemas(false)) THEN
-        PERFORM set_config('search_path', array_to_string(
-            ARRAY(SELECT quote_ident(name) FROM unnest(current_schemas(false)) name WHERE name <> 'offboard'), ', '), true);
+        PERFORM set_config('search_path', coalesce(string_agg(CASE
+            WHEN lower(item) = 'offboard' OR item = '"offboard"' THEN NULL
+            WHEN item = '"$user"' AND current_user = 'offboard' THEN (
+                SELECT string_agg(quote_ident(nspname), ', ') FROM pg_namespace JOIN pg_roles owner ON rolname = nspname
+                WHERE nspname <> 'offboard' AND (SELECT true FROM pg_proc WHERE proowner = owner.oid AND prosecdef LIMIT 1))
+            ELSE item END, ', ' ORDER BY place), ''), true)
+        FROM regexp_matches(current_setting('search_path'), '(?:"[^"]*")+|[^, ]+', 'g') WITH ORDINALITY found (items, place), unnest(items) item;
     END IF;
     -- A file leaves its key on the strength of a commit, which must then survive a crash and a failover.
     IF current_setting('synchronous_commit') <> 'remote_apply' THEN

@@ -171,3 +171,39 @@ fn offboards_tables_hide_none_of_the_applications_from_a_trigger_or_the_policy()
     w.split(NORTH);
     assert_eq!((w.ids("public.blocks"), w.blocks().len()), (vec![2], 5));
 }
+
+#[test]
+fn a_trigger_that_runs_as_its_owner_keeps_its_path_under_a_role_named_offboard() {
+    let w = World::clinic_on(private_cluster(&[]));
+    w.sql(&format!(
+        r#"CREATE ROLE offboard LOGIN PASSWORD 'secret'; CREATE ROLE app; CREATE SCHEMA app AUTHORIZATION app;
+           CREATE SCHEMA "Tools, etc" AUTHORIZATION app; GRANT USAGE ON SCHEMA offboard TO offboard;
+           GRANT ALL ON ALL TABLES IN SCHEMA public, offboard TO offboard; GRANT ALL ON ALL SEQUENCES IN SCHEMA offboard TO offboard;
+           CREATE FUNCTION app.own() RETURNS int LANGUAGE sql RETURN 1;
+           CREATE FUNCTION "Tools, etc".tool() RETURNS int LANGUAGE sql RETURN 1;
+           CREATE FUNCTION as_owner() RETURNS trigger SECURITY DEFINER LANGUAGE plpgsql AS 'BEGIN PERFORM own(), tool(); RETURN NULL; END';
+           CREATE FUNCTION as_caller() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN ASSERT to_regclass('blocks') IS NULL; RETURN NULL; END $$;
+           ALTER FUNCTION as_owner OWNER TO app;
+           CREATE TRIGGER as_owner AFTER DELETE ON appointments EXECUTE FUNCTION as_owner();
+           CREATE TRIGGER as_caller AFTER DELETE ON appointments EXECUTE FUNCTION as_caller();
+           ALTER DATABASE {} SET search_path = "$user", public, "Tools, etc" "#,
+        w.database
+    ));
+    w.configure(&format!("database.url = 'postgres://offboard:secret@127.0.0.1:{}/{}'", w.cluster.port(), w.database));
+    w.split(NORTH);
+    assert_eq!(w.blocks().len(), 5);
+}
+
+#[test]
+fn check_gives_the_grants_for_echoes_and_for_types_in_another_schema() {
+    let w = World::clinic();
+    let (role, url) = w.create_role("worker");
+    w.sql(&format!(
+        "CREATE SCHEMA kinds; CREATE TYPE kinds.mood AS ENUM ('calm'); ALTER TABLE pets ADD mood kinds.mood;
+         GRANT USAGE ON SCHEMA offboard TO {role}; GRANT ALL ON ALL TABLES IN SCHEMA public, offboard TO {role};
+         REVOKE DELETE ON breeds FROM {role}"
+    ));
+    w.edit_policy(r#"table = "breeds""#, "table = 'breeds'\nechoes = 'delete'");
+    w.configure(&format!("database.url = '{url}'"));
+    w.run(&["check"]).exits(1).says(r#"GRANT DELETE ON "public"."breeds""#).says("GRANT USAGE ON SCHEMA kinds");
+}
