@@ -17,6 +17,9 @@ use crate::vault::wire;
 /// Among the skips, in place of a column: the wiped row is in use again, and keeps what has been written to it.
 pub const IN_USE: &str = "";
 
+/// A trial's own copy of `offboard.journal_skips`. It is long, so like deciding it writes to no lasting table.
+pub const TRIAL_SKIPS: &str = "pg_temp.ob_skips";
+
 /// The lines under one heading.
 pub struct Lines<'a> {
     pub pack: &'a Listed,
@@ -24,6 +27,7 @@ pub struct Lines<'a> {
     /// A `text[]` for each of their fields.
     columns: Vec<Array>,
     numbers: RangeInclusive<i64>,
+    skips: &'static str,
 }
 
 /// The number of a pack's line, from 1.
@@ -37,12 +41,22 @@ pub fn of<'a>(listed: &'a Listed, pack: &Pack) -> Result<Vec<Lines<'a>>> {
         let first = number(listed, count + 1);
         count += rows.iter().count();
         let (part, columns) = (serde_json::from_slice(heading)?, wire::columns(rows)?);
-        all.push(Lines { pack: listed, part, columns, numbers: first..=number(listed, count) });
+        all.push(Lines {
+            pack: listed,
+            part,
+            columns,
+            numbers: first..=number(listed, count),
+            skips: "offboard.journal_skips",
+        });
     }
     Ok(all)
 }
 
 impl Lines<'_> {
+    pub fn on_trial(self) -> Self {
+        Lines { skips: TRIAL_SKIPS, ..self }
+    }
+
     /// How many fields each has, and so how many parameters [`Lines::select`] takes.
     pub fn width(&self) -> usize {
         self.columns.len()
@@ -82,8 +96,8 @@ impl Lines<'_> {
     pub fn is_skipped(&self, column: Option<&str>) -> String {
         let column = column.map_or("IS NULL".to_owned(), |name| format!("= {}", sql::literal(name)));
         format!(
-            "ob_line IN (SELECT unnest(lines) FROM offboard.journal_skips WHERE pack = {} AND column_name {column})",
-            self.pack.id
+            "ob_line IN (SELECT unnest(lines) FROM {} WHERE pack = {} AND column_name {column})",
+            self.skips, self.pack.id
         )
     }
 
@@ -97,10 +111,10 @@ impl Lines<'_> {
     }
 }
 
-/// Leaves out the lines, or the columns of them, that `select` gives as `(ob_line, ob_column)`.
+/// Has the trial leave out the lines, or the columns of them, that `select` gives as `(ob_line, ob_column)`.
 pub fn skipping(request: i64, select: &str) -> String {
     format!(
-        "INSERT INTO offboard.journal_skips SELECT {request}, ob_line >> 32, ob_column, array_agg(ob_line) \
+        "INSERT INTO {TRIAL_SKIPS} SELECT {request}, ob_line >> 32, ob_column, array_agg(ob_line) \
          FROM ({select}) ob_s (ob_line, ob_column) GROUP BY 2, 3 RETURNING cardinality(lines)"
     )
 }

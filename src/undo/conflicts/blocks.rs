@@ -25,6 +25,7 @@ impl Trial<'_> {
         )?;
         for listed in journal::list(conn, undo.request, &[Kind::Blocks])? {
             for lines in lines::of(&listed, &listed.read(conn, &undo.seal)?)? {
+                let lines = lines.on_trial();
                 let insert = format!(
                     "INSERT INTO pg_temp.ob_joined SELECT ob_line, id, gained, size FROM ({}) was",
                     blocks::select(&lines)

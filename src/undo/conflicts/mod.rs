@@ -21,7 +21,8 @@ use itertools::Itertools;
 use serde::Deserialize;
 
 use self::image::Image;
-use super::{Undo, lines};
+use super::Undo;
+use super::lines::{self, TRIAL_SKIPS};
 use crate::db::query;
 use crate::journal::{self, Kind};
 use crate::plan::TableId;
@@ -53,11 +54,16 @@ struct Trial<'a> {
 /// The caller must roll back. With `is_resumed`, part of the journal has been undone already.
 pub fn find(conn: &mut PgConnection, undo: &Undo, taken: &Taken, is_resumed: bool) -> Result<Found> {
     let mut trial = Trial { undo, images: BTreeMap::new(), conflicts: BTreeMap::new() };
-    conn.batch_execute("SET LOCAL default_statistics_target = 5")?;
+    conn.batch_execute(&format!(
+        "SET LOCAL default_statistics_target = 5; \
+         CREATE TEMP TABLE {TRIAL_SKIPS} ON COMMIT DROP AS SELECT * FROM offboard.journal_skips WHERE request_id = {}; \
+         CREATE INDEX ON {TRIAL_SKIPS} (pack)",
+        undo.request
+    ))?;
     for listed in journal::list(conn, undo.request, &Kind::OF_ROWS)? {
         lines::of(&listed, &listed.read(conn, &undo.seal)?)?
-            .iter()
-            .try_for_each(|lines| trial.replay(conn, lines, is_resumed))?;
+            .into_iter()
+            .try_for_each(|lines| trial.replay(conn, &lines.on_trial(), is_resumed))?;
     }
     for image in trial.images.values() {
         conn.batch_execute(&format!("ANALYZE {}", image.name()))?;
@@ -85,7 +91,7 @@ pub fn find(conn: &mut PgConnection, undo: &Undo, taken: &Taken, is_resumed: boo
     trial.skip_files(conn, taken)?;
     trial.skip_blocks(conn)?;
     trial.images.values().try_for_each(|image| image.note_skips(conn, undo.request))?;
-    let skips = query("SELECT * FROM offboard.journal_skips WHERE request_id = $1").int(undo.request).rows(conn)?;
+    let skips = query(format!("TABLE {TRIAL_SKIPS}")).rows(conn)?;
     let conflicts = trial.conflicts.into_iter().map(|((place, why), count)| Conflict { place, count, why }).collect();
     let refilled = trial.images.values().filter(|image| image.has_new_rows).map(|image| image.table.name().to_owned());
     Ok(Found { conflicts, skips, refilled: refilled.collect(), is_replayed: taken.is_replayed })
