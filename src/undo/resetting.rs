@@ -43,20 +43,26 @@ impl<'a> Version<'a> {
 
     /// Locks the same rows in their table, and keeps them as they are now.
     pub fn lock_present(&self, conn: &mut PgConnection) -> Result<Version<'a>> {
-        let (table, rows) = (self.table, format!("pg_temp.ob_saved{}", self.table.id));
-        let (scan, alias) = (table.scan(), table.alias());
-        conn.batch_execute(&format!(
-            "DROP TABLE IF EXISTS {rows}; CREATE TEMP TABLE {rows} ON COMMIT DROP AS SELECT * FROM {scan} WITH NO DATA"
-        ))?;
-        self.query(format!("INSERT INTO {rows} SELECT {alias}.* FROM {} FOR NO KEY UPDATE OF {alias}", self.joined()))
-            .execute(conn)?;
-        conn.batch_execute(&format!("ANALYZE {rows}"))?;
-        Ok(Version { table, rows, parameters: Parameters::None })
+        let alias = self.table.alias();
+        self.keep(conn, "present", &format!("SELECT {alias}.* FROM {} FOR NO KEY UPDATE OF {alias}", self.joined()))
     }
 
-    /// True for a row of the table that is not among them. Not for those that take parameters.
-    pub fn lacks(&self) -> String {
-        format!("NOT EXISTS (SELECT FROM {} ob_s WHERE {})", self.rows, self.is_its())
+    /// A test for those that the table does not have yet.
+    pub fn note_absent(&self, conn: &mut PgConnection) -> Result<String> {
+        let is_there = format!("EXISTS (SELECT FROM {} WHERE {})", self.table.scan(), self.is_its());
+        let absent = self.keep(conn, "absent", &format!("SELECT * FROM {} ob_s WHERE NOT {is_there}", self.rows))?;
+        Ok(format!("EXISTS (SELECT FROM {} ob_s WHERE {})", absent.rows, self.is_its()))
+    }
+
+    fn keep(&self, conn: &mut PgConnection, name: &str, select: &str) -> Result<Version<'a>> {
+        let (table, rows) = (self.table, format!("pg_temp.ob_{name}{}", self.table.id));
+        conn.batch_execute(&format!(
+            "DROP TABLE IF EXISTS {rows}; CREATE TEMP TABLE {rows} ON COMMIT DROP AS SELECT * FROM {} WITH NO DATA",
+            table.scan()
+        ))?;
+        self.query(format!("INSERT INTO {rows} {select}")).execute(conn)?;
+        conn.batch_execute(&format!("ANALYZE {rows}"))?;
+        Ok(Version { table, rows, parameters: Parameters::None })
     }
 
     /// Those of `columns` in which some row of the table is not as it is here.

@@ -34,6 +34,8 @@ pub struct Insertion<'a> {
 struct Saved<'a> {
     rows: Version<'a>,
     columns: Vec<&'a Column>,
+    /// True for a row that the first try has shown them to insert.
+    is_new: String,
 }
 
 /// What [`echoes::watch`] says of the statement.
@@ -48,7 +50,7 @@ impl<'a> Insertion<'a> {
             let (outcomes, _, tables) =
                 if is_one_way { self.write_saving(conn, &mut saved) } else { self.write(conn) }?;
             // Resetting one table can set off a trigger that changes another.
-            for Saved { rows, columns } in saved.iter().cycle().take(saved.len() * saved.len()) {
+            for Saved { rows, columns, .. } in saved.iter().cycle().take(saved.len() * saved.len()) {
                 self.reset(conn, rows, columns)?;
             }
             for (fitted, outcome) in self.all.iter().zip(&outcomes) {
@@ -61,10 +63,10 @@ impl<'a> Insertion<'a> {
         })?;
         for written in tables.iter().filter(|written| written.inserted > 0 && self.refilled.contains(&written.table.id))
         {
-            // Only saved rows tell the new ones from those that were updated.
+            // Only the first try tells the new rows from those that were updated.
             let earlier = saved.iter().find(|saved| saved.rows.table.id == written.table.id);
             if !written.is_updated || earlier.is_some() {
-                let is_new = sql::all![&is_echo, earlier.map(|earlier| earlier.rows.lacks())];
+                let is_new = sql::all![&is_echo, earlier.map(|earlier| earlier.is_new.clone())];
                 let written = Written { is_updated: false, ..*written };
                 attempt(conn, |conn| echoes::delete(conn, &written, &Scope::none(), &is_new))?;
             }
@@ -104,7 +106,7 @@ impl<'a> Insertion<'a> {
         // A second time can fail only where something accumulates.
         let moving: Vec<_> = moving.unwrap_or_else(|| after_once.iter().map(all_of).collect());
         let lock = |(rows, columns): (&Version<'a>, _)| {
-            attempt(conn, |conn| Ok(Saved { rows: rows.lock_present(conn)?, columns }))
+            attempt(conn, |conn| Ok(Saved { rows: rows.lock_present(conn)?, columns, is_new: rows.note_absent(conn)? }))
         };
         *saved = after_once.iter().zip(moving).map(lock).flatten_ok().try_collect()?;
         self.write(conn)

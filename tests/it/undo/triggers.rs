@@ -220,3 +220,17 @@ fn a_unique_stamp_that_every_write_renews_stops_nothing() {
     undo(&w, w.split(ACME)).ok().says("rows written by triggers: 1 in notes");
     assert_eq!(w.ids("notes"), [1, 2]);
 }
+
+#[test]
+fn a_neighbours_row_that_only_the_last_try_updates_is_not_taken_for_a_new_one() {
+    let turn = "UPDATE desks SET load = load + 1 WHERE id = (SELECT nextval('turns')); INSERT INTO desks VALUES (100 + NEW.id, 1, 0) ON CONFLICT DO NOTHING";
+    let schema = format!(
+        "CREATE SEQUENCE turns; CREATE TABLE calls (id int PRIMARY KEY, org_id int); INSERT INTO calls VALUES (1, 1);
+         CREATE TABLE desks (id int PRIMARY KEY, org_id int, load int); INSERT INTO desks VALUES (50, 1, 0);
+         INSERT INTO desks SELECT n, 2, 0 FROM generate_series(1, 5) n; {}",
+        on_insert("calls", "AFTER", turn)
+    );
+    let w = orgs(&schema, "{ table = ['calls', 'desks'], role = 'owned' }");
+    undo(&w, w.split(ACME)).ok();
+    assert_eq!(w.ids("desks"), [1, 2, 3, 4, 5, 50]);
+}
