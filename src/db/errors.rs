@@ -99,6 +99,11 @@ fn without_values(info: &dyn DatabaseErrorInformation) -> String {
     }
 }
 
+/// Whether the server has refused a statement, and would again.
+pub fn is_refusal(error: &anyhow::Error) -> bool {
+    sqlstate(error).is_some() && !is_transient(error)
+}
+
 /// Whether a trigger may have raised the error. One that names a constraint, a column or a table is the server's own.
 pub fn is_raised(error: &anyhow::Error) -> bool {
     let names_nothing = |info: &dyn DatabaseErrorInformation| {

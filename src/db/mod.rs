@@ -19,8 +19,8 @@ pub use connect::Connector;
 use diesel::connection::SimpleConnection;
 use diesel::{Connection, PgConnection};
 pub use errors::{
-    Conflict, SchemaChanged, describe, has_sqlstate, is_contention, is_raised, is_transient, refusing_constraint,
-    sqlstate, table_of,
+    Conflict, SchemaChanged, describe, has_sqlstate, is_contention, is_raised, is_refusal, is_transient,
+    refusing_constraint, sqlstate, table_of,
 };
 pub use query::{Blob, Query, query};
 use r2d2::{Pool, PooledConnection};

@@ -37,7 +37,7 @@ impl Table {
 impl Plan {
     /// The rule's date, or a later one that an earlier round has found.
     pub fn dated_at(&self, table: &Table, rule: &Rule) -> String {
-        match rule.spec.date.is_some() && self.remembers_date(table, rule) {
+        match self.remembers_date(table, rule) {
             true => {
                 format!(
                     "greatest({}, {})",

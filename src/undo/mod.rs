@@ -115,9 +115,7 @@ impl Undo {
             }
         }
         match app.exclusively(work(false)).await {
-            Err(error) if db::sqlstate(&error).is_some() && !db::is_transient(&error) => {
-                app.exclusively(work(true)).await
-            }
+            Err(error) if db::is_refusal(&error) => app.exclusively(work(true)).await,
             outcome => outcome,
         }
     }

@@ -141,7 +141,7 @@ impl<'a> Insertion<'a> {
 /// `None` if a privilege, a constraint or a trigger refuses it. What the triggers wrote then stays, and is reported.
 fn attempt<T>(conn: &mut PgConnection, work: impl FnOnce(&mut PgConnection) -> Result<T>) -> Result<Option<T>> {
     match conn.transaction(work) {
-        Err(error) if db::sqlstate(&error).is_some() && !db::is_transient(&error) => Ok(None),
+        Err(error) if db::is_refusal(&error) => Ok(None),
         outcome => outcome.map(Some),
     }
 }

@@ -4,7 +4,6 @@
 use anyhow::Result;
 use diesel::PgConnection;
 use diesel::connection::SimpleConnection;
-use itertools::Itertools;
 
 use super::statements::{self, Fitted, Revert, Work};
 use super::{Undo, lines};
@@ -12,6 +11,7 @@ use crate::catalog::Column;
 use crate::journal::{self, Kind, Part};
 use crate::plan::{Link, Plan, Table};
 use crate::sql;
+use crate::vault::pack;
 
 const CREATE: &str = "CREATE TEMP TABLE IF NOT EXISTS ob_unwiped \
     (ob_key text[], ob_column text, ob_value text, PRIMARY KEY (ob_key, ob_column)) ON COMMIT DROP";
@@ -73,8 +73,7 @@ fn noting<'a>(Fitted { lines, table, .. }: &'a Fitted, revert: &'a Revert) -> im
 }
 
 fn key_of(table: &Table, values: impl Iterator<Item = String>) -> String {
-    let parts = [sql::literal(table.name())].into_iter().chain(values);
-    format!("ARRAY[{}]", parts.map(|part| format!("{part}::text COLLATE \"default\"")).format(", "))
+    pack::row([sql::literal(table.name())].into_iter().chain(values))
 }
 
 /// What a wiped reference pointed at may itself be still to come back.

@@ -14,6 +14,9 @@ use crate::split::statement::Statement;
 use crate::sql;
 
 pub fn doubts(reach: &Reach, table: &Table, rule: &Rule) -> Vec<Statement> {
+    if table.allows(Code::UnmatchedRule) {
+        return Vec::new();
+    }
     let (plan, lineage) = (reach.plan, rule.lineage());
     let is_to_people = |link: &Link| reach.ends(link).1.has(Role::Staff);
     let earlier = plan.links_of(&lineage).take_while(|link| link.filter.is_some() || !is_to_people(link)).collect_vec();
@@ -44,6 +47,5 @@ pub fn doubts(reach: &Reach, table: &Table, rule: &Rule) -> Vec<Statement> {
         ask(suspicion, format!("try the references from {}", typed.name), "count(*)", rows)
             .when(table, &Fate::LOSING_FILES)
     };
-    let typed = earlier.iter().unique_by(|link| column(reach, link)).filter(is_typed);
-    typed.filter(|_| !table.allows(Code::UnmatchedRule)).map(ask_about).collect()
+    earlier.iter().unique_by(|link| column(reach, link)).filter(is_typed).map(ask_about).collect()
 }
