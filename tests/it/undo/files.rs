@@ -158,3 +158,36 @@ fn an_earlier_leavers_file_stays_in_it_although_it_was_declared_later() {
     assert_eq!(w.files().into_iter().filter(|key| key.starts_with("scans/")).collect::<Vec<_>>(), ["scans/52"]);
     assert!(w.vault_files().contains(&"scans/51".to_owned()));
 }
+
+#[test]
+fn so_does_one_that_turned_up_during_the_undone_request() {
+    let (w, late) = (undoable(World::clinic()), key(SOUTH, "pages/51/late"));
+    let files = format!("files = {{ prefix = \"'{}' || id\" }}", key(SOUTH, "pages/"));
+    w.edit_policy(r#"object = "pet_id""#, &format!("object = 'pet_id'\n{files}"));
+    w.split(NORTH);
+    w.put_file(&late);
+    w.split(SOUTH);
+    assert!(w.vault_files().contains(&late));
+    undo(&w, 2).ok();
+    w.run_once();
+    assert!(w.vault_files().contains(&late) && !w.files().contains(&late));
+}
+
+#[test]
+fn a_copy_that_still_waits_is_not_made_once_its_row_has_left_the_shared_block() {
+    let w = undoable(World::clinic());
+    w.split(NORTH);
+    let (vault, files) = (w.vault_files(), w.files());
+    let [folder, aside] = [w.store().join("offboard-vault"), w.folder().join("aside")];
+    fs::rename(&folder, &aside).unwrap();
+    fs::write(&folder, "in the way").unwrap();
+    w.request(SOUTH);
+    w.run(&["run", "--once"]);
+    assert_ne!(w.value("SELECT count(*) FROM offboard.outbox WHERE task = 'copy'"), "0");
+
+    fs::remove_file(&folder).unwrap();
+    fs::rename(&aside, &folder).unwrap();
+    undo(&w, 2).ok();
+    w.run_once();
+    assert_eq!((w.vault_files(), w.files()), (vault, files));
+}
