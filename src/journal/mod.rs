@@ -105,6 +105,13 @@ impl<'a> Journal<'a> {
         Ok(())
     }
 
+    pub fn note_echoes(&self, conn: &mut PgConnection, tenants: &[String], table: &Table) -> Result<()> {
+        let mut draft = Draft::default();
+        draft.pack.push(&pack::heading(&Part::Echoed { table: table.name().to_owned() }));
+        let mut requests = tenants.iter().filter_map(|tenant| self.of(tenant)).unique();
+        requests.try_for_each(|request| self.insert(conn, request, Kind::Rows, &draft).map(drop))
+    }
+
     fn insert(&self, conn: &mut PgConnection, request: i64, kind: Kind, draft: &Draft) -> Result<i64> {
         let step = self.step.get().map_or_else(|| query("SELECT nextval('offboard.journal_steps')").value(conn), Ok)?;
         self.step.set(Some(step));

@@ -39,6 +39,10 @@ pub enum Part {
         shape: Shape,
     },
     Changed(Change),
+    /// It has no lines. Triggers have just inserted rows there, which a later statement may remove.
+    Echoed {
+        table: String,
+    },
     /// Each line has another tenant's row of `offboard.entries`, as JSON.
     Entries,
     /// Each line has a block's id, how many rows it gained, and then what it was before, if it was.

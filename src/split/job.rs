@@ -93,5 +93,5 @@ pub fn write_tombstones<T>(
     write: impl FnOnce(&mut PgConnection) -> Result<T>,
 ) -> Result<T> {
     let scope = Scope::among(tenants.to_vec(), &[], false);
-    large_objects::around_tombstones(conn, plan, tenants, |conn| echoes::around(conn, plan, &scope, write))
+    large_objects::around_tombstones(conn, plan, tenants, |conn| Ok(echoes::around(conn, plan, &scope, write)?.0))
 }

@@ -39,32 +39,33 @@ pub struct Written<'a> {
 }
 
 /// Runs `work`, and then does with its echoes what the policy says. Where that is silent, the echoes are a doubt about
-/// each tenant of the scope, unless they are those tenants' rows and so go anyway.
-pub fn around<T>(
+/// each tenant of the scope, unless they are those tenants' rows and so go anyway. Also returns where some are left.
+pub fn around<'a, T>(
     conn: &mut PgConnection,
-    plan: &Plan,
+    plan: &'a Plan,
     scope: &Scope,
     work: impl FnOnce(&mut PgConnection) -> Result<T>,
-) -> Result<T> {
+) -> Result<(T, Vec<&'a Table>)> {
     if plan.tables.iter().all(|table| table.relation.triggers.is_empty()) {
-        return work(conn);
+        return Ok((work(conn)?, Vec::new()));
     }
     let (outcome, is_echo, written) = watch(conn, plan, work)?;
-    let mut doubts = Vec::new();
+    let (mut doubts, mut left) = (Vec::new(), Vec::new());
     for written in written.iter().filter(|written| written.inserted > 0) {
         let table = written.table;
         match table.rules.iter().find_map(|rule| rule.spec.echoes) {
-            Some(Echoes::Keep) => {}
+            Some(Echoes::Keep) => left.push(table),
             Some(Echoes::Delete) => delete(conn, written, scope, &is_echo)?,
             None if scope.tenants.is_empty() => {}
             None => {
                 let strays = count_strays(conn, plan, table, scope, &is_echo, written.inserted)?;
                 let tenants = scope.tenants.iter().filter(|_| strays > 0);
                 doubts.extend(tenants.map(|tenant| suspicion(table).raised_by(tenant, strays)));
+                left.push(table);
             }
         }
     }
-    super::require_none(conn, doubts).map(|()| outcome)
+    super::require_none(conn, doubts).map(|()| (outcome, left))
 }
 
 /// The outcome of `work`, a test for the rows that it wrote, and their tables, children first.

@@ -51,7 +51,11 @@ pub fn run(conn: &mut PgConnection, seal: &Seal, chunk: &Chunk, scope: &Scope) -
                 Ok(())
             })
         };
-        if run[0].destroys { echoes::around(conn, plan, asked, execute) } else { execute(conn) }?;
+        let ((), echoed) =
+            if run[0].destroys { echoes::around(conn, plan, asked, execute)? } else { (execute(conn)?, Vec::new()) };
+        for (journal, table) in chunk.journal.iter().cartesian_product(echoed) {
+            journal.note_echoes(conn, &scope.tenants, table)?;
+        }
     }
     crate::vault::large_objects::release(conn, plan, &released)?;
     if let Some(blocks) = chunk.blocks {

@@ -1,5 +1,7 @@
 //! Holds the images against today's unique indexes, exclusions, checks, partitions and NOT NULL.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use diesel::PgConnection;
 use itertools::Itertools;
@@ -8,7 +10,7 @@ use serde::Deserialize;
 use super::Trial;
 use super::image::Image;
 use crate::db::query;
-use crate::sql;
+use crate::sql::{self, Condition};
 
 #[derive(Deserialize)]
 struct Constraint {
@@ -40,6 +42,11 @@ impl Trial<'_> {
             let mut tests = Vec::new();
             for constraint in query(include_str!("constraints.sql")).int(table.relation.oid).rows::<Constraint>(conn)? {
                 let Constraint { kind, name, expressions, columns, .. } = &constraint;
+                if let (Kind::Unique, Some(packs)) = (kind, self.echoes.get(&table.id))
+                    && image.touches(columns)
+                {
+                    image.refuse(conn, plan, columns, &is_remade(image, &constraint, packs))?;
+                }
                 let (why, is_broken) = match kind {
                     Kind::Generated => {
                         query(format!("UPDATE {} SET {} = {}", image.scan(), sql::ident(name), expressions[0]))
@@ -78,12 +85,33 @@ impl Trial<'_> {
     }
 }
 
+impl Constraint {
+    /// Its expressions as a select list, their names in that, and the test for the rows that it covers.
+    fn indexed(&self) -> (String, String, Condition) {
+        let values = self.expressions.iter().enumerate().map(|(at, value)| format!("{value} AS ob_e{at}")).join(", ");
+        let names = (0..self.expressions.len()).map(|at| format!("ob_e{at}")).join(", ");
+        (values, names, sql::all![self.predicate.as_deref().map(sql::expression)])
+    }
+}
+
+/// True for a row that a trigger made in the place of one that had just been removed, as an upsert into a rollup does.
+/// It was never the tenant's, so leaving it out is no conflict. One of the `echoes` lies between the two in the journal.
+fn is_remade(image: &Image, index: &Constraint, echoes: &BTreeSet<i64>) -> String {
+    let (values, names, is_indexed) = index.indexed();
+    format!(
+        "ob_image_row IN (SELECT ob_image_row FROM (\
+             SELECT ob_image_row, rank() OVER (PARTITION BY {names} ORDER BY width_bucket(ob_image_row >> 32, '{{{}}}'::bigint[])) AS ob_rank \
+             FROM (SELECT ob_image_row, {values} FROM {} WHERE ob_tid IS NULL AND {is_indexed}) ob_mine \
+             WHERE num_nulls({names}) = 0) ob_ranked WHERE ob_rank > 1)",
+        echoes.iter().join(","),
+        image.scan(),
+    )
+}
+
 /// By a visible row, or by another of the image. Of those, one that keeps its value goes first, and then the oldest.
 fn is_taken(image: &Image, index: &Constraint) -> String {
     let (table, columns) = (image.table, sql::literals(&index.columns));
-    let values = index.expressions.iter().enumerate().map(|(at, value)| format!("{value} AS ob_e{at}")).join(", ");
-    let names = (0..index.expressions.len()).map(|at| format!("ob_e{at}")).join(", ");
-    let is_indexed = sql::all![index.predicate.as_deref().map(sql::expression)];
+    let (values, names, is_indexed) = index.indexed();
     // An exclusion's operators need not be equality, so its rows cannot be grouped.
     let (clashes, among_themselves) = match index.kind {
         Kind::Exclusion => {

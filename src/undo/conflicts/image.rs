@@ -46,6 +46,11 @@ impl<'a> Trial<'a> {
             );
             Ok(lines.query(lines::skipping(request, &select)).column::<u64>(conn)?.iter().sum())
         };
+        if let Part::Echoed { table } = &lines.part
+            && let Some(table) = plan.table(table)
+        {
+            self.echoes.entry(table.id).or_default().insert(lines.pack.id);
+        }
         let fitted = match statements::fit(conn, self.undo, lines)? {
             None => return Ok(()),
             Some(Err((table, why))) => return skip(conn, None, "true").map(|count| self.note(&table, &why, count)),

@@ -11,7 +11,7 @@ mod image;
 mod in_use;
 mod references;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
 use diesel::PgConnection;
@@ -47,13 +47,15 @@ struct Skip {
 struct Trial<'a> {
     undo: &'a Undo,
     images: BTreeMap<TableId, Image<'a>>,
+    /// By table, the packs that say that triggers have inserted rows into it.
+    echoes: BTreeMap<TableId, BTreeSet<i64>>,
     /// How many, by place and reason.
     conflicts: BTreeMap<(String, String), u64>,
 }
 
 /// The caller must roll back. With `is_resumed`, part of the journal has been undone already.
 pub fn find(conn: &mut PgConnection, undo: &Undo, taken: &Taken, is_resumed: bool) -> Result<Found> {
-    let mut trial = Trial { undo, images: BTreeMap::new(), conflicts: BTreeMap::new() };
+    let mut trial = Trial { undo, images: BTreeMap::new(), echoes: BTreeMap::new(), conflicts: BTreeMap::new() };
     conn.batch_execute(&format!(
         "SET LOCAL default_statistics_target = 5; \
          CREATE TEMP TABLE {TRIAL_SKIPS} ON COMMIT DROP AS SELECT * FROM offboard.journal_skips WHERE request_id = {}; \

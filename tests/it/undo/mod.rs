@@ -5,6 +5,7 @@ mod crashes;
 mod detaching;
 mod earlier_leavers;
 mod files;
+mod rollups;
 mod round_trips;
 mod shapes;
 mod side_by_side;
