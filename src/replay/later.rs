@@ -1,8 +1,9 @@
-//! What a replay leaves for after its own transaction. Each step can be taken twice.
+//! What a replay leaves for after its own transaction. Each step can be taken twice, but for a restore, which
+//! ends its step as it commits.
 
 use std::fmt;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use chrono::{DateTime, Utc};
 use diesel::PgConnection;
 use serde::{Deserialize, Serialize};
@@ -23,6 +24,8 @@ use crate::vault::{self, Access, Name};
 use crate::{audit, cleanup, ledger};
 
 const REASON: &str = "replayed from the ledger";
+const NO_BLOCK: &str = "there is no such block. If a cleanup had made it, run `offboard cleanup` and replay again; \
+                        otherwise give its rows to that tenant yourself, and pass --skip";
 const IS_OPEN: &str = "SELECT EXISTS (SELECT FROM offboard.undo_windows WHERE request_id = $1 AND until IS NOT NULL
                                       AND tenant_id NOT IN (SELECT tenant_id FROM offboard.held_tenants))";
 
@@ -167,9 +170,7 @@ async fn take(app: &App, step: &Step, drain: Drain) -> Result<()> {
                         WHERE 'block ' || object_table || ' ' || object_key = $1 AND (tenants && $2 OR cardinality($2) = 0)
                         ORDER BY id = $3 DESC, id DESC LIMIT 1";
             let find = query(find).text(&**block).texts(&was.from).int(was.block);
-            let Some((table, key, id)) = app.db.transaction(|conn| find.column(conn)).await?.pop() else {
-                return Ok(());
-            };
+            let (table, key, id) = app.db.transaction(|conn| find.column(conn)).await?.pop().context(NO_BLOCK)?;
             let block = Name { table, key, id };
             if *is_blocked_again {
                 return vault::restore::as_if_blocked_again(app, block, was.to.clone()).await;

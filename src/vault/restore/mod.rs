@@ -36,6 +36,9 @@ use crate::words::count;
 /// A successor's rows raise no doubt, and an operator may have approved one.
 const MAY_CROSS: &str = "SELECT EXISTS (SELECT FROM offboard.decommission_requests WHERE tenant_key = ANY ($1) AND (\
     successor_id IS NOT NULL OR id IN (SELECT request_id FROM offboard.doubts WHERE key LIKE 'crosses%')))";
+/// A replay's step fails if it finds no block, so the restore that does its work ends it, an operator's too.
+const END_STEPS: &str = "DELETE FROM offboard.replays WHERE step ->> 'block' = ANY ($1) AND step -> 'was' ->> 'to' = $2 \
+    AND (step -> 'was' -> 'from' ?| $3 OR step -> 'was' -> 'from' = '[]')";
 
 #[derive(Serialize)]
 pub struct Restored {
@@ -181,6 +184,7 @@ fn restore_rows(
     let files = forget(conn, seal, &ids(&blocks), &keys, Receiver { tenant: &to, is_replayed })?;
     plan.catalog.require_current(conn)?;
     let subjects: Vec<String> = blocks.iter().map(Block::subject).collect();
+    query(END_STEPS).texts(&subjects).text(&*to).texts(&block.tenants).execute(conn)?;
     let detail = Some(json!({
         "block": block.id, "from": block.tenants, "to": to, "adjusted": adjustments.is_any(),
         "rows": rows, "files": files, "unnamed_files": unnamed_files, "blocks": subjects,

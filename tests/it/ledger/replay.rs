@@ -540,3 +540,47 @@ fn the_undos_of_two_tenants_that_share_a_block_are_repeated_in_turn() {
     assert_eq!([w.state(1), w.state(2), w.problems()], ["undone", "undone", ""]);
     w.app_snapshot().without(&["public.sessions"]).assert_same(&before);
 }
+
+#[test]
+fn a_restore_of_a_block_that_a_cleanup_made_since_is_a_problem_until_it_is_repeated() {
+    let w = World::papers();
+    w.split(ONE);
+    w.sql("INSERT INTO bill VALUES (5, 1, 'a late payer', now(), 'b/5')");
+    w.put_file("b/5");
+    let backup = w.dump();
+    w.cleanup();
+    restore(&w, "5", &[]);
+    // The second time, the ledger has the first replay's restore too.
+    for _ in 0..2 {
+        w.load(&backup);
+        w.run(&["replay", "--yes"]).exits(1).says("Failed: Restore block bill 5").says("offboard cleanup");
+        assert!(w.problems().contains("Restore block bill 5"));
+        w.cleanup();
+        w.lapse_all();
+        w.cleanup();
+        assert_eq!(w.blocks(), ["bill 5"]);
+        w.replay();
+        w.cleanup();
+        assert_eq!(
+            (w.rows("SELECT id, org_id FROM bill ORDER BY id").join(" "), w.blocks()),
+            ("2|2 5|2".into(), vec![])
+        );
+        assert_eq!(w.all_files(), ["b/2", "b/5", "m/2"]);
+    }
+}
+
+#[test]
+fn a_restore_from_a_split_that_was_made_and_undone_since_is_a_problem_until_it_is_given_up() {
+    let w = World::papers();
+    w.configure("worker.undo = '7 days'");
+    let (as_it_was, backup) = (w.app_snapshot(), w.dump());
+    w.split(ONE);
+    restore(&w, "1", &[]);
+    w.run(&["undo", "1", "--reason", "a mistake", "--skip-conflicts"]).ok();
+    w.load(&backup);
+    w.run(&["replay", "--yes"]).exits(1).says("Failed: Restore block bill 1 to tenant 2").says("--skip");
+    assert!(w.problems().contains("Restore block bill 1"));
+    w.run(&["replay", "--yes", "--skip"]).ok();
+    assert_eq!(w.problems(), "");
+    w.app_snapshot().assert_same(&as_it_was);
+}
