@@ -22,7 +22,7 @@ use self::statements::Restore;
 use crate::app::App;
 use crate::audit::{self, Entry};
 use crate::catalog::Column;
-use crate::db::query;
+use crate::db::{locks, query};
 use crate::files::restore::Receiver;
 use crate::files::{self, BlockedFile};
 use crate::outbox::Drain;
@@ -96,10 +96,31 @@ pub async fn as_if_blocked_again(app: &App, name: Name, tenant: String) -> Resul
     let plan = app.plan().await?;
     app.off_thread(move |app| {
         let add = "UPDATE offboard.blocks SET tenants = tenants || $2 WHERE id = $1 AND $2 <> ALL (tenants)";
-        app.db.blocking(|conn| query(add).int(name.id).text(&*tenant).execute(conn))?;
+        app.db.blocking(|conn| {
+            locks::work(conn, app.settings.worker.lock_timeout)?;
+            query(add).int(name.id).text(&*tenant).execute(conn)?;
+            hand_over_held(conn, &plan, &name, &tenant)
+        })?;
         files::restore::follow_copies(app, files_of(app, &plan, &name)?, &tenant)
     })
     .await
+}
+
+/// A held object is still in its table. It finds its files' copies only if it is blocked as the same tenant's again.
+fn hand_over_held(conn: &mut PgConnection, plan: &Plan, name: &Name, to: &str) -> Result<()> {
+    // The repeated departure may have come first, and left no row to point at.
+    if query(plan.select_tenants(&plan.is_tenant())).text(to).execute(conn)? == 0 {
+        return Ok(());
+    }
+    let (block, none) = (get(conn, Some(plan), name)?, &Default::default());
+    let restore = Restore { plan, shapes: &[], to, given: none, backfills: none, may_cross: true };
+    let scope = departed::among_all(conn, vec![to.to_owned()])?;
+    for held in needed_by(conn, &block, true)?.iter().chain([&block]).filter(|block| block.awaits_object) {
+        if let Some(sql) = plan.table(&held.object_table).and_then(|table| restore.hand_over(table)) {
+            scope.query(&sql).text(&*held.object_key).execute(conn)?;
+        }
+    }
+    Ok(())
 }
 
 /// With those of the blocks that it needs.

@@ -584,3 +584,27 @@ fn a_restore_from_a_split_that_was_made_and_undone_since_is_a_problem_until_it_i
     assert_eq!(w.problems(), "");
     w.app_snapshot().assert_same(&as_it_was);
 }
+
+#[test]
+fn a_held_object_whose_receiver_has_left_since_keeps_its_file() {
+    // South's record holds the pet. East has no rows, so its own goes with its departure.
+    for receiver in [SOUTH, Tenant("10000000-0000-0000-0000-000000000003", "east", "East")] {
+        let w = World::clinic();
+        w.sql("INSERT INTO clinics (id, slug, trade_name, tax_id, email) VALUES ('10000000-0000-0000-0000-000000000003', 'east', 'East', 'TAX-3', 'desk@east.example')");
+        let before_the_split = w.dump();
+        w.split(NORTH);
+        let before_the_restore = w.dump();
+        w.run(&["blocks", "restore", "pets", "5", "--to", receiver.0, "--reason", "asked"]).ok();
+        w.split(receiver);
+        w.cleanup();
+        let survivors = || (w.blocks(), w.ids("pets"), w.ids("reports"), w.files(), w.vault_files());
+        let after = survivors();
+        for backup in [before_the_restore, before_the_split] {
+            w.load(&backup);
+            w.replay().says("Keep block pets 5");
+            w.cleanup();
+            w.run(&["blocks", "check"]).ok();
+            assert_eq!(survivors(), after);
+        }
+    }
+}
