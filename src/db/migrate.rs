@@ -1,19 +1,22 @@
 //! Creates and upgrades the `offboard` schema, and checks that it is the one this binary knows.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use diesel::connection::SimpleConnection;
-use diesel::migration::MigrationSource;
+use diesel::migration::{Migration, MigrationSource};
 use diesel::pg::Pg;
 use diesel::{Connection, PgConnection};
-use diesel_migrations::{EmbeddedMigrations, MigrationHarness, embed_migrations};
+use diesel_migrations::{EmbeddedMigrations, embed_migrations};
 use serde::Deserialize;
 
 use super::{locks, query};
 use crate::sql::ident;
 
 const MIGRATIONS: EmbeddedMigrations = embed_migrations!();
+/// diesel's harness would look for this on the `search_path`, which must stay the application's for its event triggers.
+const CREATE_VERSIONS: &str = "CREATE TABLE IF NOT EXISTS offboard.__diesel_schema_migrations (\
+    version varchar(50) PRIMARY KEY, run_on timestamp NOT NULL DEFAULT CURRENT_TIMESTAMP)";
 
 /// Applies the missing migrations, and returns their versions.
 pub fn run(conn: &mut PgConnection) -> Result<Vec<String>> {
@@ -24,18 +27,24 @@ pub fn run(conn: &mut PgConnection) -> Result<Vec<String>> {
             conn.batch_execute("CREATE SCHEMA offboard").context(
                 "cannot create the schema offboard; have an owner run CREATE SCHEMA offboard AUTHORIZATION <this role>",
             )?;
+            // It may have joined the path just now.
+            conn.batch_execute(include_str!("session.sql"))?;
         }
-        refuse_newer(&applied(conn)?)?;
-        // diesel's version table follows the path, and must not be the application's own.
-        conn.batch_execute("SET LOCAL search_path = offboard")?;
+        let applied = applied(conn)?;
+        refuse_newer(&applied)?;
+        if applied.is_empty() {
+            conn.batch_execute(CREATE_VERSIONS)?;
+        }
         let (mut versions, mut granted) = (Vec::new(), BTreeSet::new());
-        for migration in conn.pending_migrations(MIGRATIONS).map_err(|error| anyhow!(error))? {
+        for (version, migration) in known().into_iter().filter(|(version, _)| !applied.contains(version)) {
             // Before each, since it may update a table that the last one made.
             granted.extend(take_back(conn)?.granted);
-            versions.push(conn.run_migration(&migration).map_err(|error| anyhow!(error))?.to_string());
+            migration.run(conn).map_err(|error| anyhow!(error))?;
+            query("INSERT INTO offboard.__diesel_schema_migrations (version) VALUES ($1)")
+                .text(&*version)
+                .execute(conn)?;
+            versions.push(version);
         }
-        // diesel has set it again for the whole session, which behind PgBouncer is the application's next.
-        conn.batch_execute("RESET search_path")?;
         // Only now is all there that the grant names.
         granted.iter().try_for_each(|role| let_queue(conn, role))?;
         mend(conn)?;
@@ -104,7 +113,7 @@ pub fn require_current(conn: &mut PgConnection) -> Result<()> {
     refuse_newer(&applied)?;
     ensure!(!applied.is_empty(), "this database has no offboard schema yet; run `offboard migrate`");
     ensure!(
-        known().iter().all(|version| applied.contains(version)),
+        known().keys().all(|version| applied.contains(version)),
         "the offboard schema is older than this binary; run `offboard migrate`"
     );
     Ok(())
@@ -112,7 +121,7 @@ pub fn require_current(conn: &mut PgConnection) -> Result<()> {
 
 fn refuse_newer(applied: &[String]) -> Result<()> {
     let known = known();
-    match applied.iter().find(|version| !known.contains(version)) {
+    match applied.iter().find(|version| !known.contains_key(*version)) {
         Some(version) => {
             Err(anyhow!("the offboard schema is newer than this binary (it has migration {version}); upgrade offboard"))
         }
@@ -127,7 +136,8 @@ fn applied(conn: &mut PgConnection) -> Result<Vec<String>> {
     query("SELECT version FROM offboard.__diesel_schema_migrations").column(conn)
 }
 
-fn known() -> Vec<String> {
+/// By version, which is their order.
+fn known() -> BTreeMap<String, Box<dyn Migration<Pg>>> {
     let migrations = MigrationSource::<Pg>::migrations(&MIGRATIONS).expect("embedded migrations are in memory");
-    migrations.iter().map(|migration| migration.name().version().to_string()).collect()
+    migrations.into_iter().map(|migration| (migration.name().version().to_string(), migration)).collect()
 }

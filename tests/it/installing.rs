@@ -172,6 +172,24 @@ fn offboards_tables_hide_none_of_the_applications_from_a_trigger_or_the_policy()
     assert_eq!((w.ids("public.blocks"), w.blocks().len()), (vec![2], 5));
 }
 
+/// The schema of a role named `offboard` joins its path as soon as it is made, and has an `audit_log` too.
+#[test]
+fn migrate_leaves_an_event_trigger_the_applications_path() {
+    for path in ["public", "offboard, public"] {
+        let w = World::unmigrated(
+            "CREATE TABLE audit_log (tag text);
+             CREATE FUNCTION log_ddl() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO audit_log (tag) VALUES (tg_tag); END';
+             CREATE EVENT TRIGGER log_ddl ON ddl_command_end EXECUTE FUNCTION log_ddl()",
+            "",
+        );
+        w.sql(&format!("ALTER DATABASE {} SET search_path = {path}", w.database));
+        w.run(&["migrate"]).ok();
+        assert!(w.count("public.audit_log WHERE tag = 'CREATE TABLE'") > 0);
+        let outside = "SELECT relname FROM pg_class WHERE relnamespace = 'public'::regnamespace";
+        assert_eq!(w.rows(outside), ["audit_log"]);
+    }
+}
+
 #[test]
 fn a_trigger_that_runs_as_its_owner_keeps_its_path_under_a_role_named_offboard() {
     let w = World::clinic_on(private_cluster(&[]));
