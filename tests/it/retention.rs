@@ -127,6 +127,24 @@ fn a_date_that_fails_on_blocked_rows_keeps_their_blocks_until_it_is_mended() {
 }
 
 #[test]
+fn a_damaged_block_waits_alone_and_is_dated_once_it_is_put_back() {
+    let w = after_the_split();
+    w.configure("worker.rows_per_transaction = 100");
+    w.sql(
+        "CREATE TEMP TABLE whole AS TABLE offboard.vault;
+         UPDATE offboard.vault SET sealed = sealed || 'x' FROM offboard.blocks b WHERE b.id = block_id AND object_key = '2'",
+    );
+    mend(&w, "date = 'born'", "date = 'CASE id WHEN 3 THEN born + 40000 ELSE seen END'");
+    assert_eq!(w.run_json(&["plan"])["purged"]["blocks"], 2);
+    w.run(&["cleanup"]).exits(1).says("cannot open block animals 2");
+    assert_eq!((expiries(&w), w.ids("animals")), (vec!["2 2005-02-01".to_owned(), "3 2114-08-08".into()], vec![4, 9]));
+
+    w.sql("UPDATE offboard.vault v SET sealed = whole.sealed FROM whole WHERE whole.block_id = v.block_id");
+    w.cleanup();
+    assert_eq!(expiries(&w), ["2 2105-07-01", "3 2114-08-08"]);
+}
+
+#[test]
 fn only_those_blocks_wait_and_the_reports_go_on() {
     let w = after_the_split();
     w.sql("UPDATE visits SET on_day = NULL");

@@ -12,6 +12,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use chrono::{DateTime, Utc};
 use diesel::PgConnection;
+pub(super) use packs::damaged;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 

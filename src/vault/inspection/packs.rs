@@ -35,7 +35,7 @@ pub fn inspect(inspection: &mut Inspection) -> Result<()> {
 }
 
 /// Halves `blocks` until each that does not open stands alone.
-fn damaged(conn: &mut PgConnection, seal: &Seal, blocks: &[i64]) -> Result<Vec<(i64, String)>> {
+pub fn damaged(conn: &mut PgConnection, seal: &Seal, blocks: &[i64]) -> Result<Vec<(i64, String)>> {
     match (open(conn, seal, blocks), blocks) {
         (Ok(()), _) => Ok(Vec::new()),
         (Err(error), _) if error.is::<diesel::result::Error>() => Err(error),

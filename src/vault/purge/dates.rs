@@ -2,38 +2,65 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use diesel::{Connection, PgConnection};
+use itertools::Itertools;
 
 use crate::app::App;
 use crate::db::{self, locks, query};
 use crate::plan::{Plan, Rule, Stored, Table};
 use crate::settings::Settings;
 use crate::vault::rows::{self, Misfit, Which};
-use crate::vault::shapes;
+use crate::vault::{inspection, shapes};
 use crate::{seal, sql};
 
 const NOTE: &str =
     "UPDATE offboard.shapes SET shape = jsonb_set(shape, '{dating}', $2), redated_at = now() WHERE id = $1";
 
-/// The shapes whose blocks could not be dated, and so must not be purged, each with the reason.
-pub type Undated = BTreeMap<i64, anyhow::Error>;
+/// What could not be dated, and so must not be purged, each with the reason.
+#[derive(Default)]
+pub struct Undated {
+    shapes: BTreeMap<i64, anyhow::Error>,
+    damaged: Damaged,
+}
+
+/// By block.
+type Damaged = BTreeMap<i64, String>;
+
+impl Undated {
+    /// True for a block that waits.
+    pub fn condition(&self) -> Option<String> {
+        let (shapes, blocks) = (self.shapes.keys().join(","), self.damaged.keys().join(","));
+        (!shapes.is_empty() || !blocks.is_empty()).then(|| {
+            format!("id IN (SELECT block_id FROM offboard.vault WHERE shapes && '{{{shapes}}}' OR block_id = ANY ('{{{blocks}}}'))")
+        })
+    }
+
+    /// Fails with the first reason.
+    pub fn into_result(self) -> Result<()> {
+        let damaged =
+            self.damaged.into_values().map(|why| anyhow!("a block waits, since it cannot be dated again: {why}"));
+        self.shapes.into_values().chain(damaged).next().map_or(Ok(()), Err)
+    }
+}
 
 /// In short transactions. One that is interrupted starts again, since a block can be dated twice.
 pub fn catch_up(app: &App, plan: &Plan) -> Result<Undated> {
     let behind = app.db.blocking(|conn| behind(conn, plan))?;
-    each(behind, |shape, after| {
+    each(behind, |shape, after, damaged| {
         app.ensure_running()?;
         app.db.blocking(|conn| {
             locks::work(conn, app.settings.worker.lock_timeout)?;
-            revise_some(conn, plan, &app.settings, shape, after)
+            revise_some(conn, plan, &app.settings, shape, after, damaged)
         })
     })
 }
 
 /// The same within the caller's transaction.
 pub fn foresee(conn: &mut PgConnection, plan: &Plan, settings: &Settings) -> Result<Undated> {
-    each(behind(conn, plan)?, |shape, after| conn.transaction(|conn| revise_some(conn, plan, settings, shape, after)))
+    each(behind(conn, plan)?, |shape, after, damaged| {
+        conn.transaction(|conn| revise_some(conn, plan, settings, shape, after, damaged))
+    })
 }
 
 /// Call it when an undo has given blocks their earlier dates, which may be from before an edit.
@@ -48,17 +75,18 @@ fn behind(conn: &mut PgConnection, plan: &Plan) -> Result<Vec<i64>> {
     Ok(shapes(conn, Some(plan), None)?.iter().filter(is_behind).map(|stored| stored.id).collect())
 }
 
-fn each(shapes: Vec<i64>, mut step: impl FnMut(i64, i64) -> Result<Option<i64>>) -> Result<Undated> {
-    let mut undated = Undated::new();
+fn each(shapes: Vec<i64>, mut step: impl FnMut(i64, i64, &mut Damaged) -> Result<Option<i64>>) -> Result<Undated> {
+    let mut undated = Undated::default();
     for shape in shapes {
-        let mut after = Some(0);
+        let (mut after, mut damaged) = (Some(0), Damaged::new());
         while let Some(last) = after.take() {
-            match step(shape, last) {
+            match step(shape, last, &mut damaged) {
                 Err(error) if db::is_transient(&error) => return Err(error),
-                Err(error) => drop(undated.insert(shape, error)),
+                Err(error) => drop(undated.shapes.insert(shape, error)),
                 Ok(next) => after = next,
             }
         }
+        undated.damaged.extend(damaged);
     }
     Ok(undated)
 }
@@ -70,6 +98,7 @@ fn revise_some(
     settings: &Settings,
     shape: i64,
     after: i64,
+    damaged: &mut Damaged,
 ) -> Result<Option<i64>> {
     let all = shapes(conn, Some(plan), None)?;
     let Some((stored, table)) = all.iter().find(|stored| stored.id == shape).and_then(|it| Some((it, it.table?)))
@@ -77,13 +106,25 @@ fn revise_some(
         return Ok(None);
     };
     let next = query(include_str!("next_to_date.sql")).int(shape).int(after);
-    let blocks: Vec<i64> = next.int(i64::from(settings.worker.rows_per_transaction)).column(conn)?;
-    let Some(last) = blocks.last() else {
-        return query(NOTE).int(shape).json(serde_json::to_value(plan.dating(table))?).execute(conn).map(|_| None);
+    let mut blocks: Vec<i64> = next.int(i64::from(settings.worker.rows_per_transaction)).column(conn)?;
+    let Some(&last) = blocks.last() else {
+        // Otherwise the shape stays behind, so that a block is dated once it has been put back.
+        if damaged.is_empty() {
+            query(NOTE).int(shape).json(serde_json::to_value(plan.dating(table))?).execute(conn)?;
+        }
+        return Ok(None);
     };
     let seal = seal::record::check(conn, settings)?;
     let unread = || format!("the blocks with rows of {} wait, since one cannot be dated again", table.name());
-    rows::stage(conn, &seal, Which::Blocks(&blocks)).with_context(unread)?;
+    let staged = match rows::stage(conn, &seal, Which::Blocks(&blocks)) {
+        Err(error) if !error.is::<diesel::result::Error>() => {
+            damaged.extend(inspection::damaged(conn, &seal, &blocks)?);
+            blocks.retain(|block| !damaged.contains_key(block));
+            rows::stage(conn, &seal, Which::Blocks(&blocks))
+        }
+        staged => staged,
+    };
+    staged.with_context(unread)?;
     // Without a subquery, no table of the application's is locked.
     let mut texts = table.rules.iter().flat_map(|rule| rule.spec.filter.iter().chain(&rule.spec.date));
     let others = if texts.any(|text| plan.reads(table, text).reads_other_rows()) { &all[..] } else { &[] };
@@ -100,7 +141,7 @@ fn revise_some(
             )
         })?;
     }
-    Ok(Some(*last))
+    Ok(Some(last))
 }
 
 /// The tables that date the rows of that shape, and no longer as they did.

@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use diesel::PgConnection;
-use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -44,10 +43,7 @@ pub fn is_lapsed(spared: &[String], undated: &Undated) -> String {
          'block ' || object_table || ' ' || object_key IN (SELECT step ->> 'block' FROM offboard.replays WHERE step ? 'block')",
         sql::literals(spared)
     );
-    let shapes = undated.keys().join(",");
-    let is_undated = (!undated.is_empty())
-        .then(|| format!("id IN (SELECT block_id FROM offboard.vault WHERE shapes && '{{{shapes}}}')"));
-    format!(include_str!("is_lapsed.sql"), waits = sql::any![waits, is_undated])
+    format!(include_str!("is_lapsed.sql"), waits = sql::any![waits, undated.condition()])
 }
 
 /// Leaves the blocks of the `spared` tenants.
@@ -81,7 +77,7 @@ pub async fn lapsed(app: &App, plan: &Arc<Plan>, spared: &[String], total: &mut 
         }
     }
     app.exclusively(forget_needs).await?;
-    undated.into_values().next().map_or(Ok(()), Err)
+    undated.into_result()
 }
 
 /// Of the blocks that have ended.
