@@ -6,6 +6,7 @@ use diesel::connection::SimpleConnection;
 use itertools::Itertools;
 
 use super::lines::Lines;
+use super::statements::{Fitted, Work};
 use crate::catalog::Column;
 use crate::db::{Query, query};
 use crate::plan::Table;
@@ -34,11 +35,17 @@ impl<'a> Version<'a> {
         Ok(Version { table, rows, parameters: Parameters::Texts(query(select).column(conn)?) })
     }
 
-    /// `values` has the SQL for each column.
-    pub fn in_journal(table: &'a Table, lines: &'a Lines<'a>, values: &[(&Column, String)]) -> Version<'a> {
+    /// The removed rows that it puts back, if they have a key.
+    pub fn in_journal(Fitted { lines, table, work, .. }: &Fitted<'a>) -> Option<Version<'a>> {
+        let Work::Insert(values) = work else { return None };
         let named = values.iter().map(|(column, value)| format!("{value} AS {}", sql::ident(&column.name)));
         let rows = format!("(SELECT {} FROM {} OFFSET 0)", named.format(", "), lines.select(1));
-        Version { table, rows, parameters: Parameters::Lines(lines) }
+        let has_key = table.key.iter().all(|key| values.iter().any(|(column, _)| *column == key));
+        (has_key && !table.key.is_empty()).then_some(Version { table, rows, parameters: Parameters::Lines(lines) })
+    }
+
+    pub fn columns(&self) -> Vec<&'a Column> {
+        self.table.relation.columns.iter().collect()
     }
 
     /// Locks the same rows in their table, and keeps them as they are now.
@@ -50,8 +57,16 @@ impl<'a> Version<'a> {
     /// A test for those that the table does not have yet.
     pub fn note_absent(&self, conn: &mut PgConnection) -> Result<String> {
         let is_there = format!("EXISTS (SELECT FROM {} WHERE {})", self.table.scan(), self.is_its());
-        let absent = self.keep(conn, "absent", &format!("SELECT * FROM {} ob_s WHERE NOT {is_there}", self.rows))?;
-        Ok(format!("EXISTS (SELECT FROM {} ob_s WHERE {})", absent.rows, self.is_its()))
+        self.note(conn, "absent", &format!("SELECT * FROM {} ob_s WHERE NOT {is_there}", self.rows))
+    }
+
+    /// A test for those that it has. `number` tells it from others.
+    pub fn note_all(&self, conn: &mut PgConnection, number: usize) -> Result<String> {
+        self.note(conn, &format!("all{number}_"), &format!("SELECT {}.* FROM {}", self.table.alias(), self.joined()))
+    }
+
+    fn note(&self, conn: &mut PgConnection, name: &str, select: &str) -> Result<String> {
+        Ok(format!("EXISTS (SELECT FROM {} ob_s WHERE {})", self.keep(conn, name, select)?.rows, self.is_its()))
     }
 
     fn keep(&self, conn: &mut PgConnection, name: &str, select: &str) -> Result<Version<'a>> {

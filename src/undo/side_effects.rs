@@ -1,9 +1,11 @@
 //! Puts rows back under INSERT triggers, which take them for new ones, and takes back what those add a second time.
 //!
-//! Where a table has a DELETE trigger too, that has taken off what they add again. Otherwise the rows are inserted on
-//! trial, twice: a column that then moves again accumulates, as a balance does, and one that stays is computed afresh.
+//! The rows are inserted on trial, and deleted again: a column that the deletion changes lost their share in the split,
+//! and must get it back. They are then inserted once more: any other column that moves again accumulates, as a balance
+//! does, and one that stays is computed afresh.
 
 use anyhow::{Result, ensure};
+use diesel::connection::SimpleConnection;
 use diesel::{Connection, PgConnection};
 use itertools::Itertools;
 
@@ -38,40 +40,39 @@ struct Saved<'a> {
     is_new: String,
 }
 
+/// Rows as a try has left them, and the columns that deleting does not change.
+type Tried<'a> = (Version<'a>, Vec<&'a Column>);
+
 /// What [`echoes::watch`] says of the statement.
 type Done<'a> = (Vec<Outcome>, Condition, Vec<Written<'a>>);
 
 impl<'a> Insertion<'a> {
     pub fn run(&mut self, conn: &mut PgConnection) -> Result<Vec<Outcome>> {
-        let is_one_way = self.all.iter().any(|fitted| self.triggers.is_one_way(fitted.table))
-            && self.all.iter().all(|fitted| fitted.table.relation.delete_triggers.is_empty());
         let mut saved = Vec::new();
-        let (outcomes, is_echo, tables) = echoes::watch(conn, self.plan, |conn| {
-            let (outcomes, _, tables) =
-                if is_one_way { self.write_saving(conn, &mut saved) } else { self.write(conn) }?;
+        let (outcomes, is_echo, mut tables) = self.write_saving(conn, &mut saved)?;
+        let ((), _, later) = echoes::watch(conn, self.plan, |conn| {
             // Resetting one table can set off a trigger that changes another.
             for Saved { rows, columns, .. } in saved.iter().cycle().take(saved.len() * saved.len()) {
                 self.reset(conn, rows, columns)?;
             }
             for (fitted, outcome) in self.all.iter().zip(&outcomes) {
                 let is_updated = tables.iter().any(|written| written.table.id == fitted.table.id && written.is_updated);
-                if is_updated && is_one_way || !is_updated && outcome.differing > 0 {
+                if is_updated || outcome.differing > 0 {
                     self.give_old_values(conn, fitted)?;
                 }
             }
-            Ok(outcomes)
+            Ok(())
         })?;
-        for written in tables.iter().filter(|written| written.inserted > 0 && self.refilled.contains(&written.table.id))
-        {
-            // Only the first try tells the new rows from those that were updated.
-            let earlier = saved.iter().find(|saved| saved.rows.table.id == written.table.id);
-            if !written.is_updated || earlier.is_some() {
-                let is_new = sql::all![&is_echo, earlier.map(|earlier| earlier.is_new.clone())];
-                let written = Written { is_updated: false, ..*written };
-                attempt(conn, |conn| echoes::delete(conn, &written, &Scope::none(), &is_new))?;
+        for more in later.into_iter().rev() {
+            match tables.iter_mut().find(|written| written.table.id == more.table.id) {
+                Some(written) => {
+                    written.inserted += more.inserted;
+                    written.is_updated |= more.is_updated;
+                }
+                None => tables.insert(0, more),
             }
         }
-        Ok(outcomes)
+        self.delete_doubles(conn, &tables, &is_echo, &saved).map(|()| outcomes)
     }
 
     fn write(&self, conn: &mut PgConnection) -> Result<Done<'a>> {
@@ -80,47 +81,100 @@ impl<'a> Insertion<'a> {
 
     /// The first try stands if no trigger has updated a row.
     fn write_saving(&mut self, conn: &mut PgConnection, saved: &mut Vec<Saved<'a>>) -> Result<Done<'a>> {
+        if !self.all.iter().any(|fitted| self.triggers.see_inserts_into(fitted.table)) {
+            return self.write(conn);
+        }
         let (before, mut after_once) = (written(conn)?, Vec::new());
         let first = conn.transaction(|conn| {
-            let (outcomes, is_echo, tables) = self.write(conn)?;
-            for written in tables.iter().filter(|written| written.is_updated && !written.table.key.is_empty()) {
-                after_once.extend(attempt(conn, |conn| Version::read(conn, written.table, &is_echo))?);
-            }
+            let done = self.write(conn)?;
+            after_once = self.observe(conn, &done)?;
             ensure!(after_once.is_empty(), diesel::result::Error::RollbackTransaction);
-            Ok((outcomes, is_echo, tables))
+            Ok(done)
         });
         match first {
             Err(error) if matches!(error.downcast_ref(), Some(diesel::result::Error::RollbackTransaction)) => {}
             done => return done,
         }
-        let all_of = |rows: &Version<'a>| rows.table.relation.columns.iter().collect_vec();
         let move_again = |conn: &mut PgConnection| {
-            after_once.iter().try_for_each(|rows| rows.reset(conn, &all_of(rows)).map(drop))?;
+            after_once.iter().try_for_each(|(rows, _)| rows.reset(conn, &rows.columns()).map(drop))?;
             self.write(conn)?;
-            after_once.iter().map(|rows| rows.differing(conn, &all_of(rows))).collect()
+            after_once.iter().map(|(rows, columns)| rows.differing(conn, columns)).collect()
         };
         let moving = attempt(conn, |conn| db::rehearse(conn, move_again))?;
         for (table, rows) in written(conn)? {
             add(self.unlisted, &table, rows.saturating_sub(before.get(&table).copied().unwrap_or_default()));
         }
         // A second time can fail only where something accumulates.
-        let moving: Vec<_> = moving.unwrap_or_else(|| after_once.iter().map(all_of).collect());
-        let lock = |(rows, columns): (&Version<'a>, _)| {
+        let moving: Vec<_> = moving.unwrap_or_else(|| after_once.iter().map(|(_, columns)| columns.clone()).collect());
+        let lock = |((rows, _), columns): (&Tried<'a>, _)| {
             attempt(conn, |conn| Ok(Saved { rows: rows.lock_present(conn)?, columns, is_new: rows.note_absent(conn)? }))
         };
         *saved = after_once.iter().zip(moving).map(lock).flatten_ok().try_collect()?;
         self.write(conn)
     }
 
-    /// To the rows themselves. One that is known by a number must not get another.
-    fn give_old_values(&mut self, conn: &mut PgConnection, Fitted { lines, table, work, .. }: &Fitted) -> Result<()> {
-        let Work::Insert(values) = work else { return Ok(()) };
-        let (rows, columns) =
-            (Version::in_journal(table, lines, values), values.iter().map(|(column, _)| *column).collect_vec());
-        if table.key.is_empty()
-            || !table.key.iter().all(|key| columns.contains(&key))
-            || self.reset(conn, &rows, &columns)?
+    /// The rows that triggers have just updated. Unless there are none, the caller must roll back.
+    fn observe(&self, conn: &mut PgConnection, (_, is_echo, tables): &Done<'a>) -> Result<Vec<Tried<'a>>> {
+        let updated = tables.iter().filter(|written| written.is_updated && !written.table.key.is_empty());
+        let read = |written: &Written<'a>| attempt(conn, |conn| Version::read(conn, written.table, is_echo));
+        let updated: Vec<_> = updated.map(read).flatten_ok().try_collect()?;
+        if updated.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.delete_doubles(conn, tables, is_echo, &[])?;
+        // If it cannot be tried, a DELETE trigger is likelier than not to have mirrored them.
+        let is_known = attempt(conn, |conn| self.delete_again(conn, is_echo))?.is_some();
+        let unchanged = |rows: Version<'a>| {
+            let changed = rows.differing(conn, &rows.columns())?;
+            let columns = rows.columns().into_iter().filter(|column| is_known && !changed.contains(column)).collect();
+            Ok((rows, columns))
+        };
+        updated.into_iter().map(unchanged).collect()
+    }
+
+    /// Sets off the DELETE triggers as the split did, with one statement.
+    fn delete_again(&self, conn: &mut PgConnection, is_echo: &Condition) -> Result<()> {
+        let relations = || self.all.iter().map(|fitted| &fitted.table.relation);
+        if relations().all(|relation| relation.delete_triggers.is_empty()) {
+            return Ok(());
+        }
+        let delete = |(at, fitted): (usize, &Fitted)| {
+            let rows = Version::in_journal(fitted).map(|rows| rows.note_all(conn, at)).transpose()?;
+            let condition = rows.unwrap_or_else(|| is_echo.to_string());
+            anyhow::Ok(format!("ob_d{at} AS (DELETE FROM {} WHERE {condition})", fitted.table.scan()))
+        };
+        let inserted = self.all.iter().enumerate().filter(|(_, fitted)| matches!(fitted.work, Work::Insert(_)));
+        let deletes: Vec<_> = inserted.map(delete).try_collect()?;
+        let has_deferred = relations().any(|relation| relation.has_deferred_triggers);
+        let end = if has_deferred { "SET CONSTRAINTS ALL IMMEDIATE" } else { "" };
+        Ok(conn.batch_execute(&format!("WITH {} SELECT; {end}", deletes.join(", ")))?)
+    }
+
+    fn delete_doubles(
+        &self,
+        conn: &mut PgConnection,
+        tables: &[Written],
+        is_echo: &Condition,
+        saved: &[Saved],
+    ) -> Result<()> {
+        for written in tables.iter().filter(|written| written.inserted > 0 && self.refilled.contains(&written.table.id))
         {
+            // Only the first try tells the new rows from those that were updated.
+            let earlier = saved.iter().find(|saved| saved.rows.table.id == written.table.id);
+            if !written.is_updated || earlier.is_some() {
+                let is_new = sql::all![is_echo, earlier.map(|earlier| earlier.is_new.clone())];
+                let written = Written { is_updated: false, ..*written };
+                attempt(conn, |conn| echoes::delete(conn, &written, &Scope::none(), &is_new))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// To the rows themselves. One that is known by a number must not get another.
+    fn give_old_values(&mut self, conn: &mut PgConnection, fitted: &Fitted) -> Result<()> {
+        let (Work::Insert(values), Some(rows)) = (&fitted.work, Version::in_journal(fitted)) else { return Ok(()) };
+        let (table, columns) = (fitted.table, values.iter().map(|(column, _)| *column).collect_vec());
+        if self.reset(conn, &rows, &columns)? {
             return Ok(());
         }
         let is_unique = |column: &&Column| table.relation.unique_indexes(&column.name).next().is_some();

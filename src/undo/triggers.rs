@@ -34,12 +34,11 @@ impl Triggers {
 
     /// Whether one learns of a row that is put into any table of the plan's.
     pub fn see_inserts(&self, plan: &Plan) -> bool {
-        plan.tables.iter().flat_map(|table| self.on(table)).any(|trigger| trigger.is_on_insert)
+        plan.tables.iter().any(|table| self.see_inserts_into(table))
     }
 
-    /// Whether one learns of a row that is put into the table, while none learnt that it went.
-    pub fn is_one_way(&self, table: &Table) -> bool {
-        table.relation.delete_triggers.is_empty() && self.on(table).any(|trigger| trigger.is_on_insert)
+    pub fn see_inserts_into(&self, table: &Table) -> bool {
+        self.on(table).any(|trigger| trigger.is_on_insert)
     }
 
     /// Whether one can change a row on its way in.

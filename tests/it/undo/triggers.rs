@@ -234,3 +234,63 @@ fn a_neighbours_row_that_only_the_last_try_updates_is_not_taken_for_a_new_one() 
     undo(&w, w.split(ACME)).ok();
     assert_eq!(w.ids("desks"), [1, 2, 3, 4, 5, 50]);
 }
+
+fn on_delete(table: &str, body: &str) -> String {
+    format!(
+        "CREATE FUNCTION from_{table}() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {body}; RETURN OLD; END $$;
+         CREATE TRIGGER notices AFTER DELETE ON {table} FOR EACH ROW EXECUTE FUNCTION from_{table}();"
+    )
+}
+
+#[test]
+fn a_total_is_not_doubled_under_a_delete_trigger_that_does_not_take_it_off() {
+    let adds = "UPDATE wallets SET balance = balance + NEW.amount, postings = postings + 1 WHERE id = NEW.wallet_id";
+    let notifies = "PERFORM pg_notify('postings', '')";
+    let counts = "UPDATE wallets SET postings = postings - 1 WHERE id = OLD.wallet_id";
+    for (key, body) in [("PRIMARY KEY", notifies), ("PRIMARY KEY", counts), ("", counts)] {
+        let schema = format!(
+            "CREATE TABLE wallets (id int PRIMARY KEY, org_id int, balance int DEFAULT 0, postings int DEFAULT 0);
+             CREATE TABLE postings (id int {key}, org_id int, wallet_id int REFERENCES wallets, amount int);
+             {} {} INSERT INTO wallets VALUES (1, 1), (2, 2);
+             INSERT INTO postings VALUES (1, 1, 1, 100), (2, 1, 1, 50), (3, 2, 2, 7), (4, 1, 2, 9)",
+            on_insert("postings", "AFTER", adds),
+            on_delete("postings", body),
+        );
+        round_trips(&orgs(
+            &schema,
+            "{ table = 'wallets', role = 'owned' }, { table = 'postings', role = 'owned', crosses = 'wallet_id' }",
+        ));
+    }
+}
+
+#[test]
+fn a_total_that_a_triggers_own_rows_keep_is_taken_off_once() {
+    let schema = format!(
+        "CREATE TABLE totals (id int PRIMARY KEY, entries int, sales int); INSERT INTO totals VALUES (1, 0, 0);
+         CREATE TABLE sales (id int PRIMARY KEY, org_id int);
+         CREATE TABLE entries (sale_id int PRIMARY KEY REFERENCES sales, org_id int);
+         {} {} {} {} INSERT INTO sales VALUES (1, 1), (2, 1), (3, 2)",
+        on_insert(
+            "sales",
+            "AFTER",
+            "INSERT INTO entries VALUES (NEW.id, NEW.org_id); UPDATE totals SET sales = sales + 1"
+        ),
+        on_delete("sales", "PERFORM pg_notify('sales', '')"),
+        on_insert("entries", "AFTER", "UPDATE totals SET entries = entries + 1"),
+        on_delete("entries", "UPDATE totals SET entries = entries - 1"),
+    );
+    let rules =
+        "{ table = ['sales', 'entries'], role = 'owned' }, { table = 'totals', role = 'shared', reason = 'ours' }";
+    round_trips(&orgs(&schema, rules));
+}
+
+#[test]
+fn a_counter_over_a_self_reference_ends_where_it_began() {
+    let schema = format!(
+        "CREATE TABLE posts (id int PRIMARY KEY, org_id int, parent_id int REFERENCES posts, replies int DEFAULT 0);
+         {} {} INSERT INTO posts VALUES (1, 1, NULL), (2, 1, 1), (3, 1, 1), (4, 1, 2), (5, 2, NULL), (6, 2, 5)",
+        on_insert("posts", "AFTER", "UPDATE posts SET replies = replies + 1 WHERE id = NEW.parent_id"),
+        on_delete("posts", "UPDATE posts SET replies = replies - 1 WHERE id = OLD.parent_id"),
+    );
+    round_trips(&orgs(&schema, "{ table = 'posts', role = 'owned' }"));
+}
