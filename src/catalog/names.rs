@@ -62,10 +62,12 @@ impl Relation {
     /// Under another name, such as `accounts`, it needs an address and a password, and must not be another row's.
     pub fn has_logins(&self) -> bool {
         let has = |wanted: &[&str]| self.columns.iter().any(|column| words::has(&column.name, wanted));
+        // A shared link with a password may ask for its visitor's address, by a flag.
+        let is_address = |column: &Column| words::has(&column.name, &["email"]) && column.family != Family::Boolean;
         let stands_alone = || !self.columns.iter().any(|column| column.not_null && column.looks_like_link());
         match self.is_named_like_people() {
             true => has(&["email", "username", "login", "password", "name"]),
-            false => has(&["email"]) && has(&["password"]) && stands_alone(),
+            false => self.columns.iter().any(is_address) && has(&["password"]) && stands_alone(),
         }
     }
 
