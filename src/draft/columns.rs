@@ -14,10 +14,8 @@ pub fn propose(discovery: &Discovery, entry: &mut Entry) {
         return;
     }
     let table = entry.table;
-    let key = table.key().unwrap_or_default();
     for column in &table.columns {
-        let has_secrets = discovery.secrets.iter().any(|(of, place)| of.oid == table.oid && place.column == column);
-        if has_secrets || (is_secret(table, column) && !key.contains(&column)) {
+        if is_secret(discovery, table, column) {
             entry.add("secret", &column.name);
         }
         let found = discovery.files.iter().filter(|files| files.table.oid == table.oid && files.place.column == column);
@@ -44,7 +42,12 @@ pub fn propose(discovery: &Discovery, entry: &mut Entry) {
     }
 }
 
-fn is_secret(table: &Relation, column: &Column) -> bool {
+pub fn is_secret(discovery: &Discovery, table: &Relation, column: &Column) -> bool {
+    let has_secrets = discovery.secrets.iter().any(|(of, place)| of.oid == table.oid && place.column == column);
+    has_secrets || (is_called_secret(table, column) && !table.key().unwrap_or_default().contains(&column))
+}
+
+fn is_called_secret(table: &Relation, column: &Column) -> bool {
     let can_hold_one = column.is_text() || matches!(column.family, Family::Bytes | Family::Json | Family::Uuid);
     let is_the_value = words::ends_in(&table.bare_name, &["api_key", "access_key", "token", "secret", "credential"])
         && words::ends_in(&column.name, &["value", "key", "digest", "hash"]);

@@ -6,14 +6,20 @@ use itertools::Itertools;
 
 use super::entry::{Entries, Entry, Group};
 use super::links::{Link, Schema};
-use super::people;
-use crate::catalog::{Column, Kind, Relation};
+use super::{columns, people};
+use crate::catalog::{Column, Kind, Relation, words};
 use crate::evidence::discovery::{Reading, target_exists};
 use crate::evidence::sampling::Shape;
 use crate::policy::writing::{quoted, reference, sql_name};
 
 /// Supabase's list of every file. Who uploaded one does not say whose it is.
 pub const UPLOADS: &str = "storage.objects";
+
+/// Fewer rows than this may each have chosen another entry of a catalogue by chance.
+const TELLING_USES: usize = 8;
+/// Tables that mostly have a row for each owner, however few those are.
+const OWN_DETAILS: [&str; 8] =
+    ["config", "configuration", "setting", "preference", "profile", "detail", "credential", "metadata"];
 
 const FRAMEWORKS: [&str; 22] = [
     "__EFMigrationsHistory",
@@ -101,29 +107,46 @@ fn entry<'a>(schema: &Schema<'a>, table: &'a Relation, going: &HashSet<i64>, is_
             if link.is_optional() { "detach" } else { "holds" },
             column = quoted(link.column()),
         )),
-        _ if let Some(advice) = personal(schema, table, going) => unknown(advice),
+        _ if let Some(advice) = part_or_directory(schema, table, going) => unknown(advice),
         _ if is_connected => shared(Group::Catalogues, "a catalogue that every tenant uses"),
         _ => shared(Group::Unconnected, "holds no tenant's data"),
     }
 }
 
-/// The choice for a table that has people's details, and that tenants' rows point at. No search looks for a catalogue's.
-fn personal(schema: &Schema, table: &Relation, going: &HashSet<i64>) -> Option<String> {
+/// The choice for a table that tenants' rows point at, and whose rows may be made for those. No search looks for a
+/// catalogue's, so nothing later would show the mistake.
+fn part_or_directory(schema: &Schema, table: &Relation, going: &HashSet<i64>) -> Option<String> {
+    let owners = schema.to(table).iter().filter(|link| going.contains(&link.child.oid) && !link.is_mention());
+    let owners = Some(owners.collect_vec()).filter(|owners| !owners.is_empty())?;
+    let sign = private_column(schema, table).or_else(|| unshared(schema, table, &owners))?;
+    Some(format!(
+        "{sign}. If each row is there for those that point at it: role = \"part\", of = [{}]\n\
+         If they are everyone's: role = \"shared\", reason = \"a directory\"",
+        owners.iter().map(|link| quoted(&format!("{}({})", link.child.name, link.column()))).join(", ")
+    ))
+}
+
+fn private_column(schema: &Schema, table: &Relation) -> Option<String> {
     let rows = schema.discovery.sample.of(table);
     let has_addresses = |column: &Column| {
         rows.field(&column.name).is_some_and(|field| field.values().any(|value| Shape::of(value) == Shape::Address))
     };
-    let column = table.columns.iter().find(|column| column.is_named_like_personal_data() || has_addresses(column))?;
-    let owners = schema.to(table).iter().filter(|link| going.contains(&link.child.oid) && !link.is_mention());
-    let owners = owners.map(|link| quoted(&format!("{}({})", link.child.name, link.column()))).collect_vec();
-    (!owners.is_empty()).then(|| {
-        format!(
-            "`{}` looks personal. If each row is there for those that point at it: role = \"part\", of = [{}]\n\
-             If they are everyone's: role = \"shared\", reason = \"a directory\"",
-            column.name,
-            owners.join(", ")
-        )
+    table.columns.iter().find_map(|column| match column.is_named_like_personal_data() || has_addresses(column) {
+        true => Some(format!("`{}` looks personal", column.name)),
+        false => columns::is_secret(schema.discovery, table, column).then(|| format!("`{}` looks secret", column.name)),
     })
+}
+
+/// An entry of a catalogue is used again and again.
+fn unshared(schema: &Schema, table: &Relation, owners: &[&Link]) -> Option<String> {
+    let uses = |link: &&Link| {
+        let field = schema.discovery.sample.of(link.child).field(link.column());
+        field.into_iter().flat_map(|field| field.values()).collect_vec()
+    };
+    let uses = owners.iter().map(uses).collect_vec();
+    let is_telling =
+        uses.iter().any(|uses| uses.len() >= TELLING_USES) || words::ends_in(&table.bare_name, &OWN_DETAILS);
+    (is_telling && uses.iter().all(|uses| uses.iter().all_unique())).then(|| "No row was seen in use twice".to_owned())
 }
 
 /// Offers the rule by which a file's row follows the row that names it, and its `uploader` only if there is none.

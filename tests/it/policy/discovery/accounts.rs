@@ -31,22 +31,54 @@ fn such_a_table_can_still_be_the_tenants() {
 }
 
 #[test]
-fn peoples_details_are_not_taken_for_a_catalogue() {
-    for column in ["phone", "contact"] {
-        let billing = format!(
-            "CREATE TABLE billing_details (id int PRIMARY KEY, {column} text);
-             INSERT INTO billing_details VALUES (1, 'pay@one.example'), (2, 'pay@two.example');
-             ALTER TABLE org ADD billing_details_id int REFERENCES billing_details; UPDATE org SET billing_details_id = id;"
-        );
-        let w = world(&[FAIRS, &billing], &[]);
-        let draft = answered(&w.run(&["init", "--tenant-table", "org"]).ok().stdout);
-        w.set_policy(&draft);
-        assert_eq!(w.errors(), "undecided", "{draft}");
+fn a_link_that_asks_for_an_address_and_a_password_is_no_account() {
+    let links =
+        "CREATE TABLE links (id int PRIMARY KEY, org_id int REFERENCES org, password text, email_protected boolean);
+        INSERT INTO links VALUES (1, 1, 'open', true), (2, 2, 'sesame', false);";
+    let draft = world(&[FAIRS, links], &[]).run(&["init", "--tenant-table", "org"]).ok().stdout;
+    assert!(rule(&draft, "links").starts_with("role=owned"), "{draft}");
+}
+
+/// Ten stalls point at `table`: the odd ones are the first tenant's. `used` says which row each points at.
+fn pointing_at(table: &str, column: &str, value: &str, used: &str) -> (World, String) {
+    let schema = format!(
+        "CREATE TABLE {table} (id int PRIMARY KEY, {column} text);
+         CREATE TABLE stalls (id int PRIMARY KEY, org_id int NOT NULL REFERENCES org, other_id int REFERENCES {table});
+         INSERT INTO {table} SELECT n, {value} FROM generate_series(1, 10) n;
+         INSERT INTO stalls SELECT n, 2 - n % 2, {used} FROM generate_series(1, 10) n;"
+    );
+    let w = world(&[FAIRS, &schema], &[]);
+    let draft = answered(&w.run(&["init", "--tenant-table", "org"]).ok().stdout);
+    w.set_policy(&draft);
+    (w, draft)
+}
+
+#[test]
+fn rows_that_are_made_for_their_owners_are_not_taken_for_a_catalogue() {
+    let (first_two, all_but_first) = ("CASE WHEN n <= 2 THEN n END", vec![2, 3, 4, 5, 6, 7, 8, 9, 10]);
+    for (table, column, value, used, sign, left) in [
+        ("payers", "phone", "n", first_two, "`phone` looks personal", &all_but_first),
+        ("payers", "contact", "n || '@pay.example'", first_two, "`contact` looks personal", &all_but_first),
+        ("verifiers", "hmac_secret", "n", first_two, "`hmac_secret` looks secret", &all_but_first),
+        ("stall_configurations", "theme", "n", first_two, "in use twice", &all_but_first),
+        ("banners", "wording", "n", "n", "in use twice", &vec![2, 4, 6, 8, 10]),
+    ] {
+        let (w, draft) = pointing_at(table, column, value, used);
+        assert!(w.errors() == "undecided" && draft.contains(sign), "{draft}");
 
         let offer = &draft[draft.find("role = \"part\", of").unwrap()..];
         w.set_policy(&draft.replace("role = \"undecided\"", &offer.lines().next().unwrap().replacen(", ", "\n", 1)));
         w.split(ONE);
-        assert_eq!(w.ids("billing_details"), [2]);
+        assert_eq!(&w.ids(table), left);
+    }
+}
+
+#[test]
+fn a_catalogue_whose_entries_are_used_twice_or_seldom_is_one() {
+    for (table, used) in [("colours", "1 + n % 3"), ("colours", "CASE WHEN n <= 3 THEN n END"), ("tax_settings", "1")] {
+        let (w, _) = pointing_at(table, "label", "n", used);
+        w.split(ONE);
+        assert_eq!((w.count(table), w.ids("stalls")), (10, vec![2, 4, 6, 8, 10]));
     }
 }
 
