@@ -12,6 +12,7 @@ pub mod conflicts;
 mod files;
 mod lines;
 mod resetting;
+mod room;
 mod rows;
 mod side_effects;
 mod statements;

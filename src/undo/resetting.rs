@@ -9,7 +9,7 @@ use super::lines::Lines;
 use super::statements::{Fitted, Work};
 use crate::catalog::Column;
 use crate::db::{Query, query};
-use crate::plan::Table;
+use crate::plan::{Plan, Table};
 use crate::sql::{self, Condition};
 
 /// Rows for a table that has a key, as `ob_s`.
@@ -42,6 +42,28 @@ impl<'a> Version<'a> {
         let rows = format!("(SELECT {} FROM {} OFFSET 0)", named.format(", "), lines.select(1));
         let has_key = table.key.iter().all(|key| values.iter().any(|(column, _)| *column == key));
         (has_key && !table.key.is_empty()).then_some(Version { table, rows, parameters: Parameters::Lines(lines) })
+    }
+
+    /// The rows of `table` that the removed ones refer to, or that refer to the same rows.
+    pub fn near(plan: &Plan, table: &'a Table, fitted: &Fitted<'a>) -> Option<Version<'a>> {
+        let (Work::Insert(values), lines) = (&fitted.work, fitted.lines) else { return None };
+        let tests = plan.links_of(&fitted.table.outgoing).filter(|link| !link.is_list()).flat_map(|link| {
+            let alike =
+                plan.links_of(&table.outgoing).filter(|its| its.parent == link.parent && its.targets == link.targets);
+            let ends = alike
+                .filter(|its| !its.is_list())
+                .map(|its| &its.columns)
+                .chain((link.parent == table.id).then_some(&link.targets));
+            ends.filter_map(|end| {
+                let value = |column| Some(format!("{}::text", values.iter().find(|(own, _)| *own == column)?.1));
+                let theirs = link.columns.iter().map(value).collect::<Option<Vec<_>>>()?.join(", ");
+                let its = end.iter().map(|column| format!("{}::text", table.column(&column.name))).join(", ");
+                Some(format!("({its}) IN (SELECT {theirs} FROM {})", lines.select(1)))
+            })
+        });
+        let is_near = sql::any_of(tests);
+        let rows = format!("(SELECT * FROM {} WHERE {is_near})", table.scan());
+        (!is_near.is_never()).then_some(Version { table, rows, parameters: Parameters::Lines(lines) })
     }
 
     pub fn columns(&self) -> Vec<&'a Column> {
@@ -96,7 +118,12 @@ impl<'a> Version<'a> {
             return Ok(0);
         }
         let set = columns.iter().map(|column| format!("{0} = ob_s.{0}", sql::ident(&column.name))).join(", ");
-        let is_wanted = sql::all![self.is_its(), sql::any_of(columns.iter().map(|column| self.differs(column)))];
+        self.update(conn, &set, &sql::any_of(columns.iter().map(|column| self.differs(column))))
+    }
+
+    /// Updates the same rows in their table.
+    pub fn update(&self, conn: &mut PgConnection, set: &str, condition: &Condition) -> Result<u64> {
+        let is_wanted = sql::all![self.is_its(), condition];
         self.query(format!("UPDATE {} SET {set} FROM {} ob_s WHERE {is_wanted}", self.table.scan(), self.rows))
             .execute(conn)
     }

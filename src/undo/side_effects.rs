@@ -7,9 +7,10 @@
 use anyhow::{Result, ensure};
 use diesel::connection::SimpleConnection;
 use diesel::{Connection, PgConnection};
-use itertools::Itertools;
+use itertools::{Itertools, iproduct};
 
 use super::resetting::Version;
+use super::room::Room;
 use super::rows::{Counts, add, written};
 use super::statements::{Fitted, Work};
 use super::triggers::Triggers;
@@ -85,16 +86,32 @@ impl<'a> Insertion<'a> {
             return self.write(conn);
         }
         let (before, mut after_once) = (written(conn)?, Vec::new());
-        let first = conn.transaction(|conn| {
-            let done = self.write(conn)?;
-            after_once = self.observe(conn, &done)?;
-            ensure!(after_once.is_empty(), diesel::result::Error::RollbackTransaction);
-            Ok(done)
-        });
-        match first {
-            Err(error) if matches!(error.downcast_ref(), Some(diesel::result::Error::RollbackTransaction)) => {}
-            done => return done,
-        }
+        let mut try_once = |conn: &mut PgConnection, room: Option<&Room>| {
+            conn.transaction(|conn| {
+                room.map_or(Ok(()), |room| room.feign(conn))?;
+                let done = self.write(conn)?;
+                after_once = self.observe(conn, &done)?;
+                ensure!(after_once.is_empty() && room.is_none(), diesel::result::Error::RollbackTransaction);
+                Ok(done)
+            })
+        };
+        let is_rolled_back =
+            |error: &anyhow::Error| matches!(error.downcast_ref(), Some(diesel::result::Error::RollbackTransaction));
+        let room = match try_once(conn, None) {
+            Ok(done) => return Ok(done),
+            Err(error) if is_rolled_back(&error) => None,
+            Err(error) => {
+                let mut rooms = Room::against(conn, self.plan, self.all, &error)?.into_iter();
+                loop {
+                    let Some(room) = rooms.next() else { return Err(error) };
+                    match try_once(conn, Some(&room)) {
+                        Err(error) if is_rolled_back(&error) => break Some(room),
+                        Err(error) if !db::is_refusal(&error) => return Err(error),
+                        _ => {}
+                    }
+                }
+            }
+        };
         let move_again = |conn: &mut PgConnection| {
             after_once.iter().try_for_each(|(rows, _)| rows.reset(conn, &rows.columns()).map(drop))?;
             self.write(conn)?;
@@ -110,7 +127,14 @@ impl<'a> Insertion<'a> {
             attempt(conn, |conn| Ok(Saved { rows: rows.lock_present(conn)?, columns, is_new: rows.note_absent(conn)? }))
         };
         *saved = after_once.iter().zip(moving).map(lock).flatten_ok().try_collect()?;
-        self.write(conn)
+        echoes::watch(conn, self.plan, |conn| {
+            for (room, (tried, _), Saved { rows, columns, .. }) in iproduct!(&room, &after_once, &*saved) {
+                if tried.table.id == rows.table.id {
+                    add(self.unlisted, rows.table.name(), room.make(conn, tried, columns)?);
+                }
+            }
+            write::together(conn, self.plan, self.all, self.triggers)
+        })
     }
 
     /// The rows that triggers have just updated. Unless there are none, the caller must roll back.

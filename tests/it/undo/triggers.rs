@@ -3,6 +3,7 @@
 use super::shapes::{orgs, round_trips};
 use super::{restorable, undo};
 use crate::shapes::shape::ACME;
+use crate::support::World;
 
 const SHOPS: &str = "CREATE TABLE addresses (id int PRIMARY KEY, org_id int, street text);
     CREATE TABLE shops (id int PRIMARY KEY, org_id int, address_id int REFERENCES addresses);
@@ -293,4 +294,53 @@ fn a_counter_over_a_self_reference_ends_where_it_began() {
         on_delete("posts", "UPDATE posts SET replies = replies - 1 WHERE id = OLD.parent_id"),
     );
     round_trips(&orgs(&schema, "{ table = 'posts', role = 'owned' }"));
+}
+
+/// Product 1 is acme's and sold out, and 2 its neighbour's. Both have sold product 3.
+fn shop(check: &str, more: &str) -> World {
+    let sells = "UPDATE products SET stock = stock - NEW.amount, sold = sold + NEW.amount WHERE id = NEW.product_id";
+    let schema = format!(
+        "CREATE TABLE products (id int PRIMARY KEY, org_id int, stock smallint NOT NULL, made int, sold int DEFAULT 0, CHECK ({check}));
+         CREATE TABLE sales (id int PRIMARY KEY, org_id int, product_id int REFERENCES products, amount int);
+         {} {more} INSERT INTO products VALUES (1, 1, 300, 300), (2, 2, 10, 10), (3, 0, 10, 10);
+         INSERT INTO sales VALUES (1, 1, 1, 100), (2, 1, 1, 200), (3, 2, 2, 7), (4, 1, 3, 6), (5, 2, 3, 3)",
+        on_insert("sales", "AFTER", sells)
+    );
+    orgs(&schema, "{ table = ['products', 'sales'], role = 'owned' }")
+}
+
+#[test]
+fn a_stock_that_a_check_guards_ends_as_it_was() {
+    for check in ["stock >= 0", "sold <= made"] {
+        round_trips(&shop(check, ""));
+    }
+}
+
+#[test]
+fn so_does_one_that_is_kept_beside_its_product() {
+    let schema = format!(
+        "CREATE TABLE products (id int PRIMARY KEY); INSERT INTO products VALUES (1), (2);
+         CREATE TABLE stocks (product_id int PRIMARY KEY REFERENCES products, stock numeric(6, 2) CHECK (stock >= 0), is_left bool);
+         CREATE TABLE sales (id int PRIMARY KEY, org_id int, product_id int REFERENCES products, amount numeric);
+         {} INSERT INTO stocks VALUES (1, 10), (2, 10); INSERT INTO sales VALUES (1, 1, 1, 8), (2, 2, 1, 2), (3, 2, 2, 1.5)",
+        on_insert("sales", "AFTER", "UPDATE stocks SET stock = stock - NEW.amount, is_left = stock > NEW.amount WHERE product_id = NEW.product_id")
+    );
+    let rules =
+        "{ table = 'sales', role = 'owned' }, { table = ['products', 'stocks'], role = 'shared', reason = 'ours' }";
+    round_trips(&orgs(&schema, rules));
+}
+
+#[test]
+fn a_stock_that_the_split_gave_back_and_that_is_sold_since_must_be_refilled() {
+    let returns = "UPDATE products SET stock = stock + OLD.amount, sold = sold - OLD.amount WHERE id = OLD.product_id";
+    let w = shop("stock >= 0", &on_delete("sales", returns));
+    let request = w.split(ACME);
+    w.sql("INSERT INTO sales VALUES (6, 2, 3, 5)");
+    undo(&w, request).exits(1).says("products_stock_check").says("reacts on sales");
+    assert_eq!(w.rows("SELECT id, stock FROM products WHERE id > 1 ORDER BY id"), ["2|3", "3|2"]);
+
+    w.sql("UPDATE products SET stock = 6 WHERE id = 3");
+    undo(&w, request).ok();
+    assert_eq!(w.rows("SELECT id, stock FROM products ORDER BY id"), ["1|0", "2|3", "3|0"]);
+    assert_eq!(w.ids("sales"), [1, 2, 3, 4, 5, 6]);
 }
