@@ -6,10 +6,13 @@ use diesel::connection::SimpleConnection;
 use itertools::Itertools;
 
 use super::{Taken, Trial};
+use crate::catalog::Column;
 use crate::db::query;
 use crate::journal::{self, Kind};
 use crate::plan::TableId;
+use crate::plan::model::key_text;
 use crate::sql;
+use crate::undo::statements::{Fitted, Paired, Work};
 use crate::undo::{blocks, lines};
 
 const BLOCKS: &str = "blocks";
@@ -52,16 +55,49 @@ impl Trial<'_> {
             let claimable = sql::literals(claimable.flat_map(|table| &table.names));
             let others = format!(
                 "SELECT json_build_array({is_erased}, count(*)) FROM offboard.blocks b WHERE ($2 = ANY (tenants) \
-                 OR object_table = ANY ({claimable}) AND id IN (SELECT block_id FROM offboard.blocks_naming WHERE person = $2)) \
+                 OR object_table = ANY ({claimable}) AND id IN (SELECT block_id FROM offboard.blocks_naming WHERE person = $2 UNION SELECT unnest($3))) \
                  AND blocked_at >= (SELECT split_at FROM offboard.decommission_requests WHERE id = $1) \
                  AND NOT EXISTS (SELECT FROM pg_temp.ob_joined j WHERE j.id = b.id) GROUP BY b.tenants"
             );
             let left = "it has rows of the tenant that went when another tenant left or a customer let go; undo that tenant's request first, or skip this and use `offboard blocks restore`";
-            for (is_erased, count) in query(others).int(undo.request).text(&*undo.tenant).column::<(bool, u64)>(conn)? {
+            for (is_erased, count) in
+                query(others).int(undo.request).text(&*undo.tenant).ints(&self.claimed).column::<(bool, u64)>(conn)?
+            {
                 self.note(BLOCKS, if is_erased { ERASED } else { left }, count);
             }
         }
         self.skip_kept_rows(conn).map(drop)
+    }
+
+    /// A block does not name the person who was detached from its object, or who had it by a row that has gone.
+    pub(super) fn note_claims(&mut self, conn: &mut PgConnection, fitted: &Fitted) -> Result<()> {
+        let (plan, Fitted { lines, table, work, .. }) = (&self.undo.plan, fitted);
+        let (objects, values): (Vec<_>, Vec<_>) = match work {
+            Work::Revert(revert) => {
+                let field = |pair: &Paired| format!("CAST({} AS {})", lines.field(pair.at + 1), pair.column.base_type);
+                (vec![(*table, &table.key)], revert.columns.iter().map(|pair| (pair.column, field(pair))).collect())
+            }
+            Work::Insert(values) => {
+                let loose = plan
+                    .links_of(&table.outgoing)
+                    .filter(|link| !link.enforced && !link.is_list() && link.filter.is_none());
+                let by_key = loose.filter(|link| link.targets == plan.tables[link.parent].key);
+                (by_key.map(|link| (&plan.tables[link.parent], &link.columns)).collect(), values.clone())
+            }
+        };
+        let value = |column: &Column| {
+            values.iter().find(|(own, _)| *own == column).map_or("NULL".to_owned(), |(_, value)| value.clone())
+        };
+        for (object, key) in objects.into_iter().filter(|(_, key)| !key.is_empty()) {
+            let select = format!(
+                "SELECT id FROM offboard.blocks WHERE NOT awaits_object AND {} AND object_key IN (SELECT {} COLLATE \"C\" FROM {})",
+                object.is_named_by("object_table"),
+                key_text(key, value),
+                lines.select(1)
+            );
+            self.claimed.extend(lines.query(select).column::<i64>(conn)?);
+        }
+        Ok(())
     }
 
     /// Returns the tables in which more rows were skipped.

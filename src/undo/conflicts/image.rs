@@ -85,6 +85,9 @@ impl<'a> Trial<'a> {
         {
             self.note_those_in_use(conn, &fitted, revert)?;
         }
+        if plan.is_erasure() {
+            self.note_claims(conn, &fitted)?;
+        }
         let image = match self.images.entry(table.id) {
             Entry::Vacant(entry) => entry.insert(Image::create(conn, table)?),
             Entry::Occupied(entry) => entry.into_mut(),

@@ -47,13 +47,15 @@ struct Skip {
 struct Trial<'a> {
     undo: &'a Undo,
     images: BTreeMap<TableId, Image<'a>>,
+    /// The blocks of the objects that an erased person would have again, though no key of the database ties the two.
+    claimed: Vec<i64>,
     /// How many, by place and reason.
     conflicts: BTreeMap<(String, String), u64>,
 }
 
 /// The caller must roll back. With `is_resumed`, part of the journal has been undone already.
 pub fn find(conn: &mut PgConnection, undo: &Undo, taken: &Taken, is_resumed: bool) -> Result<Found> {
-    let mut trial = Trial { undo, images: BTreeMap::new(), conflicts: BTreeMap::new() };
+    let mut trial = Trial { undo, images: BTreeMap::new(), claimed: Vec::new(), conflicts: BTreeMap::new() };
     conn.batch_execute(&format!(
         "SET LOCAL default_statistics_target = 5; \
          CREATE TEMP TABLE {TRIAL_SKIPS} ON COMMIT DROP AS SELECT * FROM offboard.journal_skips WHERE request_id = {}; \

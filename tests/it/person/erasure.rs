@@ -2,7 +2,7 @@
 
 use super::{ask, erase, garage, practice};
 use crate::shapes::assert_cleanup_is_idle;
-use crate::shapes::shape::{BETA, rule, with_orgs};
+use crate::shapes::shape::{BETA, reference, rule, with_orgs};
 use crate::support::clinic::NORTH;
 use crate::support::{World, literal};
 use crate::undo::undo;
@@ -409,4 +409,44 @@ fn a_replay_undoes_it_before_it_repeats_the_second() {
     w.replay();
     assert_eq!(w.rows("SELECT state FROM offboard.erasure_requests ORDER BY id"), ["undone", "done"]);
     assert_eq!(w.ids("users WHERE email LIKE '%@%'"), [1, 2, 4, 5]);
+}
+
+#[test]
+fn an_undo_lists_the_object_that_went_with_its_other_owner_however_they_had_it() {
+    let by_columns = "owner = ['owner_id', 'partner_id']";
+    let by_sharing = "claimed = 'EXISTS (SELECT FROM shares WHERE pet_id = pets.id)'";
+    for (claim, pet, shares) in [
+        (by_columns.to_owned(), "1, 2", "(3, 3, 2)"),
+        (format!("{by_columns}; detach = ['owner_id', 'partner_id']"), "1, 2", "(3, 3, 2)"),
+        (by_sharing.to_owned(), "NULL, NULL", "(1, 1, 1), (2, 2, 1), (3, 3, 2)"),
+    ] {
+        let w = with_orgs(
+            &format!(
+                "CREATE TABLE users (id int PRIMARY KEY, org_id int REFERENCES orgs, email text);
+                 CREATE TABLE pets (id int PRIMARY KEY, org_id int REFERENCES orgs, owner_id int REFERENCES users, partner_id int REFERENCES users);
+                 CREATE TABLE shares (id int PRIMARY KEY, user_id int REFERENCES users, pet_id int);
+                 INSERT INTO users SELECT n, 0, 'user' || n || '@x.example' FROM generate_series(1, 3) n;
+                 INSERT INTO pets VALUES (1, 0, {pet}), (2, 0, 3, NULL); INSERT INTO shares VALUES {shares}"
+            ),
+            &[
+                rule("users", "customer", ""),
+                rule("pets", "object", &format!("retain = '5 years'; {claim}")),
+                rule("shares", "follows", "parent = 'user_id'; crosses = 'pet_id'"),
+                reference("shares(pet_id)", "pets(id)"),
+            ]
+            .concat(),
+        );
+        w.configure("worker.undo = '7 days'");
+        w.configure("worker.max_per_hour = 100");
+        let (before, first, second) = (w.app_snapshot(), erase(&w, 1), erase(&w, 2));
+        undo(&w, first).exits(1).says("a person who has been erased since");
+        undo(&w, second).ok();
+        undo(&w, first).ok();
+        w.app_snapshot().assert_same(&before);
+
+        let (first, _) = (erase(&w, 1).to_string(), erase(&w, 2));
+        w.run(&["undo", &first, "--reason", "a mistake", "--skip-conflicts"]).ok().says("skipped: 1 in blocks");
+        assert_eq!((w.ids("users WHERE email LIKE '%@%'"), w.ids("pets")), (vec![1, 3], vec![2]));
+        assert_eq!((w.blocks(), w.count("shares WHERE user_id = 2")), (vec!["pets 1".to_owned()], 0));
+    }
 }
