@@ -49,13 +49,16 @@ struct Trial<'a> {
     images: BTreeMap<TableId, Image<'a>>,
     /// By table, the packs that say that triggers have inserted rows into it.
     echoes: BTreeMap<TableId, BTreeSet<i64>>,
+    /// The blocks of the objects that an erased person would have again, though no key of the database ties the two.
+    claimed: Vec<i64>,
     /// How many, by place and reason.
     conflicts: BTreeMap<(String, String), u64>,
 }
 
 /// The caller must roll back. With `is_resumed`, part of the journal has been undone already.
 pub fn find(conn: &mut PgConnection, undo: &Undo, taken: &Taken, is_resumed: bool) -> Result<Found> {
-    let mut trial = Trial { undo, images: BTreeMap::new(), echoes: BTreeMap::new(), conflicts: BTreeMap::new() };
+    let (images, echoes, claimed, conflicts) = Default::default();
+    let mut trial = Trial { undo, images, echoes, claimed, conflicts };
     conn.batch_execute(&format!(
         "SET LOCAL default_statistics_target = 5; \
          CREATE TEMP TABLE {TRIAL_SKIPS} ON COMMIT DROP AS SELECT * FROM offboard.journal_skips WHERE request_id = {}; \
