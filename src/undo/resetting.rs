@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::lines::Lines;
 use super::statements::{Fitted, Work};
-use crate::catalog::Column;
+use crate::catalog::{Column, Index};
 use crate::db::{Query, query};
 use crate::plan::{Plan, Table};
 use crate::sql::{self, Condition};
@@ -76,19 +76,23 @@ impl<'a> Version<'a> {
         self.keep(conn, "present", &format!("SELECT {alias}.* FROM {} FOR NO KEY UPDATE OF {alias}", self.joined()))
     }
 
-    /// A test for those that the table does not have yet.
-    pub fn note_absent(&self, conn: &mut PgConnection) -> Result<String> {
+    /// A test for those that the table does not have yet. Any unique index tells, since each try draws new serial numbers.
+    pub fn note_absent(&self, conn: &mut PgConnection) -> Result<Condition> {
         let is_there = format!("EXISTS (SELECT FROM {} WHERE {})", self.table.scan(), self.is_its());
-        self.note(conn, "absent", &format!("SELECT * FROM {} ob_s WHERE NOT {is_there}", self.rows))
+        let absent = self.keep(conn, "absent", &format!("SELECT * FROM {} ob_s WHERE NOT {is_there}", self.rows))?;
+        let is_plain = |index: &&Index| index.unique && index.predicate.is_none() && index.expressions.is_none();
+        let indexes = self.table.relation.indexes.iter().filter(is_plain);
+        Ok(sql::any_of(indexes.map(|index| absent.has(self.agrees_in(index.columns.iter().flatten())))))
     }
 
     /// A test for those that it has. `number` tells it from others.
     pub fn note_all(&self, conn: &mut PgConnection, number: usize) -> Result<String> {
-        self.note(conn, &format!("all{number}_"), &format!("SELECT {}.* FROM {}", self.table.alias(), self.joined()))
+        let select = format!("SELECT {}.* FROM {}", self.table.alias(), self.joined());
+        Ok(self.keep(conn, &format!("all{number}_"), &select)?.has(self.is_its()))
     }
 
-    fn note(&self, conn: &mut PgConnection, name: &str, select: &str) -> Result<String> {
-        Ok(format!("EXISTS (SELECT FROM {} ob_s WHERE {})", self.keep(conn, name, select)?.rows, self.is_its()))
+    fn has(&self, condition: Condition) -> String {
+        format!("EXISTS (SELECT FROM {} ob_s WHERE {condition})", self.rows)
     }
 
     fn keep(&self, conn: &mut PgConnection, name: &str, select: &str) -> Result<Version<'a>> {
@@ -141,8 +145,11 @@ impl<'a> Version<'a> {
     }
 
     fn is_its(&self) -> Condition {
-        let table = self.table;
-        sql::all_of(table.key.iter().map(|key| format!("{} = ob_s.{}", table.column(&key.name), sql::ident(&key.name))))
+        self.agrees_in(self.table.key.iter().map(|key| &key.name))
+    }
+
+    fn agrees_in<'n>(&self, names: impl Iterator<Item = &'n String>) -> Condition {
+        sql::all_of(names.map(|name| format!("{} = ob_s.{}", self.table.column(name), sql::ident(name))))
     }
 
     /// As text, since not every type can be compared.

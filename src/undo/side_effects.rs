@@ -38,7 +38,7 @@ struct Saved<'a> {
     rows: Version<'a>,
     columns: Vec<&'a Column>,
     /// True for a row that the first try has shown them to insert.
-    is_new: String,
+    is_new: Condition,
 }
 
 /// Rows as a try has left them, and the columns that deleting does not change.
