@@ -17,7 +17,7 @@ use diesel::PgConnection;
 use itertools::Itertools;
 pub use part::{Change, Kind, Part, anchors, identity};
 use serde::Deserialize;
-pub use watch::{Seen, Watch};
+pub use watch::Watch;
 
 use crate::db::{Blob, query};
 use crate::plan::Table;

@@ -82,13 +82,25 @@ impl Watch {
     }
 
     /// Journals what has become of the rows since they were `seen`.
-    pub fn compare(&self, conn: &mut PgConnection, journal: &Journal, kind: Kind, seen: Vec<Seen>) -> Result<()> {
+    fn compare(&self, conn: &mut PgConnection, journal: &Journal, kind: Kind, seen: Vec<Seen>) -> Result<()> {
+        let mut drafts = Drafts::default();
+        self.note(conn, journal, seen, (&mut drafts, 0))?;
+        journal.store(conn, kind, drafts)
+    }
+
+    /// Adds that to some drafts, as the part with that number.
+    pub fn note(
+        &self,
+        conn: &mut PgConnection,
+        journal: &Journal,
+        seen: Vec<Seen>,
+        (drafts, number): (&mut Drafts, usize),
+    ) -> Result<()> {
         if seen.is_empty() {
             return Ok(());
         }
         let now = query(&self.after).about("read rows for the journal").texts(&keys(&seen)).all::<Sent>(conn)?;
         let now: HashMap<_, _> = now.into_iter().map(|row| (row.id as usize, row.line.0)).collect();
-        let mut drafts = Drafts::default();
         for (at, Seen { tenant, line: Line(old), .. }) in seen.iter().enumerate() {
             // A line is a list in JSON, so two are joined at their brackets.
             let line = match (&self.part, now.get(&at)) {
@@ -97,10 +109,10 @@ impl Watch {
                 _ => continue,
             };
             if let Some(request) = journal.of(tenant) {
-                drafts.push(request, 0, &self.part, &line);
+                drafts.push(request, number, &self.part, &line);
             }
         }
-        journal.store(conn, kind, drafts)
+        Ok(())
     }
 }
 

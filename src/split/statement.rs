@@ -33,7 +33,7 @@ pub struct Statement {
     /// Whether what triggers insert during it is an echo.
     pub destroys: bool,
     /// The triggers that it may fire.
-    triggers: Vec<String>,
+    pub triggers: Vec<String>,
 }
 
 /// How the journal learns what it removes or changes.
@@ -44,8 +44,8 @@ pub enum Capture {
         kind: Kind,
         /// It selects lines, each with its place in this list of requests and headings; or with -1, its refusal.
         parts: Vec<(i64, Part)>,
-        /// For the rows that are gone before it runs. They take its parameters.
-        exposed: Vec<Watch>,
+        /// For each of those, its pack's place in the chunk.
+        packs: Vec<usize>,
     },
     /// Its last parameter is the keys of the rows that this has read.
     Watched(Box<Watch>),

@@ -1,15 +1,21 @@
 //! Has a chunk's statements hand the journal what they remove and change.
 
-use anyhow::{Result, bail};
+use std::collections::HashMap;
+
+use anyhow::{Result, bail, ensure};
 use diesel::sql_types::Text;
-use diesel::{PgConnection, QueryableByName};
+use diesel::{Connection, PgConnection, QueryableByName};
+use itertools::Itertools;
 
 use super::detach::points_at;
-use crate::journal::{Change, Drafts, Journal, Kind, Part, Seen, Watch, removed_line};
+use crate::db::query;
+use crate::journal::{Change, Drafts, Kind, Part, Watch, removed_line};
 use crate::plan::model::Detach;
+use crate::plan::{Table, Tenants};
 use crate::policy::Role;
 use crate::split::Fate;
 use crate::split::chunk::Chunk;
+use crate::split::chunk::objections::is_none_of;
 use crate::split::manifest::pack::Placed;
 use crate::split::manifest::rows::Binder;
 use crate::split::statement::{Capture, Effect, Statement};
@@ -23,27 +29,22 @@ pub struct Returning<'a> {
     chunk: &'a Chunk<'a>,
     parts: Vec<(i64, Part)>,
     selects: Vec<String>,
-    exposed: Vec<Watch>,
+    packs: Vec<usize>,
 }
 
 impl<'a> Returning<'a> {
     pub fn new(chunk: &'a Chunk<'a>) -> Returning<'a> {
-        Returning { chunk, parts: Vec::new(), selects: Vec::new(), exposed: Vec::new() }
+        Returning { chunk, parts: Vec::new(), selects: Vec::new(), packs: Vec::new() }
     }
 
-    /// The DELETE of a pack that is journaled, for the WITH query `name`. It `is_exposed` if a trigger may get there first.
-    pub fn delete(&mut self, name: &str, pack: &Placed, binder: &Binder, is_exposed: bool) -> Option<String> {
+    /// The DELETE of a pack that is journaled, for the WITH query `name`.
+    pub fn delete(&mut self, name: &str, pack: &Placed, binder: &Binder) -> Option<String> {
         let (table, is_blocked) = (pack.table, pack.fate() == Fate::Block);
-        if pack.rule.role() == Role::Session && !is_blocked {
+        if !is_journaled(pack) {
             return None;
         }
         self.add(name, pack, Part::removed(self.chunk.reach.plan, table))?;
-        let (plan, block) = (self.chunk.reach.plan, is_blocked.then_some("ob_w.ob_block"));
-        let line = removed_line(table, block);
-        if is_exposed && !table.key.is_empty() {
-            let rows = format!("JOIN {} ON {}", pack.rows(binder, &["ob_block"]), table.is_row("ob_w"));
-            self.exposed.push(Watch::for_removal(plan, table, block, &sql::literal(&pack.pack.tenant), &rows));
-        }
+        let line = removed_line(table, is_blocked.then_some("ob_w.ob_block"));
         let rows = match is_blocked {
             true => {
                 let is_row = pack.is_in_place().unwrap_or_else(|| table.is_row("ob_w").to_string());
@@ -77,7 +78,7 @@ impl<'a> Returning<'a> {
         if self.parts.is_empty() {
             Capture::Nothing
         } else {
-            Capture::Returned { kind, parts: self.parts, exposed: self.exposed }
+            Capture::Returned { kind, parts: self.parts, packs: self.packs }
         }
     }
 
@@ -85,6 +86,7 @@ impl<'a> Returning<'a> {
         let request = self.chunk.journal?.of(&pack.pack.tenant)?;
         self.selects.push(format!("SELECT {}::bigint AS id, ob_line AS line FROM {name}", self.parts.len()));
         self.parts.push((request, part));
+        self.packs.extend(self.chunk.packs.iter().position(|own| std::ptr::eq(own.pack, pack.pack)));
         Some(())
     }
 }
@@ -150,43 +152,118 @@ pub fn note_blocks(conn: &mut PgConnection, chunk: &Chunk, scope: &Scope) -> Res
     journal.store(conn, Kind::Blocks, drafts)
 }
 
-/// The rows that the statement is to remove, and that a trigger of an earlier one may.
-pub fn exposed(conn: &mut PgConnection, statement: &Statement, scope: &Scope) -> Result<Vec<Vec<Seen>>> {
-    let Capture::Returned { exposed, .. } = &statement.capture else { return Ok(Vec::new()) };
-    exposed.iter().map(|watch| watch.read(conn, |sql| scope.query(sql).arrays(&statement.arrays))).collect()
-}
-
-/// As [`Statement::run`]. `seen` is what [`exposed`] gave.
-pub fn run(
-    conn: &mut PgConnection,
-    journal: Option<&Journal>,
-    statement: &Statement,
-    seen: Vec<Vec<Seen>>,
-    scope: &Scope,
-) -> Result<u64> {
-    match (journal, &statement.capture) {
-        (Some(journal), Capture::Watched(watch)) => {
+/// As [`Statement::run`]. If its triggers delete rows of the tenants, it is rolled back and run again with those watched.
+pub fn run(conn: &mut PgConnection, chunk: &Chunk, statement: &Statement, scope: &Scope) -> Result<u64> {
+    let Some(journal) = chunk.journal else { return statement.run(conn, scope) };
+    let (kind, own) = match &statement.capture {
+        Capture::Returned { kind, packs, .. } => (*kind, packs.iter().map(|at| chunk.packs[*at]).collect()),
+        Capture::Nothing => (Kind::Rows, Vec::new()),
+        Capture::Watched(watch) => {
             let bind = |sql: &str| scope.query(sql).arrays(&statement.arrays);
-            watch.around(conn, journal, bind, |conn, keys| {
+            return watch.around(conn, journal, bind, |conn, keys| {
                 statement.send(conn, scope, |query, conn| query.texts(keys).execute(conn))
-            })
+            });
         }
-        (Some(journal), Capture::Returned { kind, parts, exposed }) => {
-            exposed.iter().zip(seen).try_for_each(|(watch, seen)| watch.compare(conn, journal, *kind, seen))?;
-            let (mut drafts, mut is_short) = (Drafts::default(), false);
-            let push = |Sent { id, line }| {
-                match usize::try_from(id) {
-                    Ok(at) => drafts.push(parts[at].0, at, &parts[at].1, &line.0),
-                    Err(_) => is_short = true,
-                }
-                Ok(())
-            };
-            statement.send(conn, scope, |query, conn| query.each(conn, push))?;
-            match &statement.effect {
-                Effect::Refuses(reason) if is_short => bail!("{reason}"),
-                _ => journal.store(conn, *kind, drafts).map(|()| 0),
+    };
+    if !statement.destroys || statement.triggers.is_empty() {
+        return send(conn, statement, scope)
+            .and_then(|sent| journal.store(conn, kind, sent.drafts).map(|()| sent.rows));
+    }
+    let (plan, before, mut watches) = (chunk.reach.plan, deleted(conn)?, Vec::new());
+    let first = conn.transaction(|conn| {
+        let (sent, after) = (send(conn, statement, scope)?, deleted(conn)?);
+        for table in &plan.tables {
+            let [before, after] =
+                [&before, &after].map(|all| all.get(&table.relation.oid).copied().unwrap_or_default());
+            let removed = own
+                .iter()
+                .zip(&sent.lines)
+                .filter(|(pack, _)| pack.table.id == table.id && Fate::GOING.contains(&pack.fate()));
+            if after > before + removed.map(|(_, lines)| lines).sum::<u64>() {
+                watches.extend(exposed(chunk, &own, table).into_iter().map(|watch| (table.id, watch)));
             }
         }
-        _ => statement.run(conn, scope),
+        ensure!(watches.is_empty(), diesel::result::Error::RollbackTransaction);
+        Ok(sent)
+    });
+    if watches.is_empty() {
+        return first.and_then(|sent| journal.store(conn, kind, sent.drafts).map(|()| sent.rows));
     }
+    let seen = watches.iter().map(|(_, (watch, bound))| watch.read(conn, |sql| scope.query(sql).arrays(&bound.arrays)));
+    let (seen, mut taken): (Vec<_>, _) = (seen.try_collect()?, Drafts::default());
+    let sent = send(conn, statement, scope)?;
+    for (at, ((_, (watch, _)), seen)) in watches.iter().zip(seen).enumerate() {
+        watch.note(conn, journal, seen, (&mut taken, at))?;
+    }
+    // They come back last, in place of any that an INSERT trigger makes anew, unless the statement's rows need them.
+    let mut links = own.iter().flat_map(|pack| plan.links_of(&pack.table.outgoing));
+    let are_needed = links.any(|link| watches.iter().any(|(table, _)| *table == link.parent));
+    let in_order = if are_needed { [sent.drafts, taken] } else { [taken, sent.drafts] };
+    in_order.into_iter().try_for_each(|drafts| journal.store(conn, kind, drafts)).map(|()| sent.rows)
+}
+
+#[derive(Default)]
+struct Outcome {
+    rows: u64,
+    drafts: Drafts,
+    /// How many for each of its parts.
+    lines: Vec<u64>,
+}
+
+fn send(conn: &mut PgConnection, statement: &Statement, scope: &Scope) -> Result<Outcome> {
+    let Capture::Returned { parts, .. } = &statement.capture else {
+        return Ok(Outcome { rows: statement.run(conn, scope)?, ..Outcome::default() });
+    };
+    let (mut drafts, mut lines, mut is_short) = (Drafts::default(), vec![0; parts.len()], false);
+    let push = |Sent { id, line }| {
+        match usize::try_from(id) {
+            Ok(at) => {
+                drafts.push(parts[at].0, at, &parts[at].1, &line.0);
+                lines[at] += 1;
+            }
+            Err(_) => is_short = true,
+        }
+        Ok(())
+    };
+    statement.send(conn, scope, |query, conn| query.each(conn, push))?;
+    match &statement.effect {
+        Effect::Refuses(reason) if is_short => bail!("{reason}"),
+        _ => Ok(Outcome { rows: 0, drafts, lines }),
+    }
+}
+
+/// Watches for the rows of `table` that a try has just deleted, but for the statement's `own`. Each has its parameters.
+fn exposed(chunk: &Chunk, own: &[Placed], table: &Table) -> Vec<(Watch, Statement)> {
+    let (plan, going) = (chunk.reach.plan, chunk.of(table, &Fate::GOING));
+    // A rollback leaves its mark in `xmax`, as a multixact if the row was locked too. A few more rows do no harm.
+    let was_hit = format!("(age({0}) < 0 OR mxid_age({0}) BETWEEN 0 AND 1000000)", table.column("xmax"));
+    let watch = |pack: &Placed, block: Option<&str>, rows: &dyn Fn(&Binder) -> String| {
+        let (binder, tenant) = (Binder::default(), sql::literal(&pack.pack.tenant));
+        (Watch::for_removal(plan, table, block, &tenant, &rows(&binder)), binder.statement("", String::new()))
+    };
+    let others =
+        going.iter().filter(|pack| is_journaled(pack) && own.iter().all(|own| !std::ptr::eq(own.pack, pack.pack)));
+    let in_chunk = others.map(|pack| {
+        let rows = |binder: &Binder| format!("JOIN {} ON {}", pack.rows(binder, &["ob_block"]), table.is_row("ob_w"));
+        watch(pack, (pack.fate() == Fate::Block).then_some("ob_w.ob_block"), &rows)
+    });
+    let is_kept = table.under(|rule| rule.role() != Role::Session);
+    let beyond = plan.belongs(table, Tenants::Scope).into_iter().filter(|_| !is_kept.is_never()).map(|is_theirs| {
+        let rows = |binder: &Binder| {
+            format!("WHERE {}", sql::all![&is_theirs, &is_kept, was_hit.clone(), is_none_of(binder, table, &going)])
+        };
+        watch(own.first().unwrap_or(&chunk.packs[0]), None, &rows)
+    });
+    in_chunk.chain(beyond).collect()
+}
+
+fn is_journaled(pack: &Placed) -> bool {
+    pack.rule.role() != Role::Session || pack.fate() == Fate::Block
+}
+
+/// How many rows this session has deleted. The counts may include its earlier transactions.
+fn deleted(conn: &mut PgConnection) -> Result<HashMap<i64, u64>> {
+    let select = "SELECT json_build_array(coalesce(pg_partition_root(oid)::oid, oid)::bigint, pg_stat_get_xact_tuples_deleted(oid)) \
+                  FROM pg_class WHERE relkind = 'r' AND pg_stat_get_xact_tuples_deleted(oid) > 0";
+    Ok(query(select).column::<(i64, u64)>(conn)?.into_iter().into_grouping_map().sum())
 }

@@ -42,9 +42,8 @@ pub fn run(conn: &mut PgConnection, seal: &Seal, chunk: &Chunk, scope: &Scope) -
     let asked = if chunk.reach.goal == Goal::Cut { &Scope::none() } else { scope };
     for run in statements(chunk, &with_entries).chunk_by(|one, next| one.destroys == next.destroys) {
         let mut execute = |conn: &mut PgConnection| {
-            let seen: Vec<_> = run.iter().map(|statement| journal::exposed(conn, statement, scope)).try_collect()?;
-            run.iter().zip(seen).try_for_each(|(statement, seen)| {
-                let rows = journal::run(conn, chunk.journal, statement, seen, scope)?;
+            run.iter().try_for_each(|statement| {
+                let rows = journal::run(conn, chunk, statement, scope)?;
                 if let Effect::Detaches(id) = statement.effect {
                     changes.tables.entry(plan.tables[id].name().to_owned()).or_default().detached += rows;
                 }

@@ -16,13 +16,12 @@ use crate::sql;
 
 pub fn remove(chunk: &Chunk) -> Vec<Statement> {
     let (plan, going) = (chunk.reach.plan, chunk.with(&Fate::GOING).collect_vec());
-    let (mut statements, mut has_fired) = (Vec::new(), false);
+    let mut statements = Vec::new();
     for group in chunk.reach.removal_order() {
         let packs = going.iter().filter(|pack| group.tables.contains(&pack.table.id)).collect_vec();
         // A cycle goes in one statement, since foreign keys are checked at its end.
         for packs in packs.chunks(if group.is_cycle { packs.len().max(1) } else { 1 }) {
-            statements.push(remove_together(chunk, packs, has_fired));
-            has_fired |= packs.iter().any(|pack| !pack.table.relation.delete_triggers.is_empty());
+            statements.push(remove_together(chunk, packs));
         }
     }
     statements.extend(going.iter().filter_map(refuse_survivors));
@@ -48,13 +47,13 @@ pub fn keep_keys(chunk: &Chunk) -> Vec<Statement> {
     chunk.with(&Fate::GOING).filter(|_| chunk.reach.goal != Goal::Cut).filter_map(keep).collect()
 }
 
-fn remove_together(chunk: &Chunk, packs: &[&Placed], follows_a_trigger: bool) -> Statement {
+fn remove_together(chunk: &Chunk, packs: &[&Placed]) -> Statement {
     let (binder, mut returning) = (Binder::default(), Returning::new(chunk));
     let (mut deletes, mut short) = (Vec::new(), Vec::new());
     for (at, pack) in packs.iter().enumerate() {
         // A row with a key may be gone already, by a trigger; one without may only have changed its place.
         let is_counted = pack.table.key.is_empty();
-        let delete = returning.delete(&format!("ob_d{at}"), pack, &binder, follows_a_trigger).unwrap_or_else(|| {
+        let delete = returning.delete(&format!("ob_d{at}"), pack, &binder).unwrap_or_else(|| {
             let counted = if is_counted { " RETURNING true" } else { "" };
             format!("DELETE FROM {} WHERE {}{counted}", pack.table.scan(), pack.has_row(&binder))
         });

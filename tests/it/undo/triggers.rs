@@ -344,3 +344,64 @@ fn a_stock_that_the_split_gave_back_and_that_is_sold_since_must_be_refilled() {
     assert_eq!(w.rows("SELECT id, stock FROM products ORDER BY id"), ["1|0", "2|3", "3|0"]);
     assert_eq!(w.ids("sales"), [1, 2, 3, 4, 5, 6]);
 }
+
+#[test]
+fn a_row_that_a_trigger_deletes_ahead_of_its_chunk_comes_back() {
+    for (notes, key) in [("a_notes", "PRIMARY KEY"), ("z_notes", "PRIMARY KEY"), ("z_notes", "")] {
+        let schema = format!(
+            "CREATE TABLE docs (id int PRIMARY KEY, org_id int); INSERT INTO docs VALUES (1, 1), (2, 1), (3, 2);
+             CREATE TABLE {notes} (id int {key}, org_id int, about int);
+             INSERT INTO {notes} VALUES (1, 1, 1), (2, 1, 2), (3, 2, 3), (4, 1, NULL); {}",
+            on_delete("docs", &format!("DELETE FROM {notes} WHERE about = OLD.id"))
+        );
+        let w = orgs(&schema, &format!("{{ table = ['docs', '{notes}'], role = 'owned' }}"));
+        // Within one chunk, the split refuses a trigger that gets to a keyless row first.
+        if key.is_empty() {
+            let (before, w) = (restorable(&w), w.in_chunks_of(1));
+            undo(&w, w.split(ACME)).ok();
+            restorable(&w).assert_same(&before);
+        } else {
+            round_trips(&w);
+        }
+    }
+}
+
+#[test]
+fn so_does_one_of_the_triggers_own_table() {
+    let schema = format!(
+        "CREATE TABLE docs (id int PRIMARY KEY, org_id int, twin int); INSERT INTO docs VALUES (1, 1, 2), (2, 1, 1), (3, 2, NULL); {}",
+        on_delete("docs", "DELETE FROM docs WHERE id = OLD.twin")
+    );
+    round_trips(&orgs(&schema, "{ table = 'docs', role = 'owned' }"));
+}
+
+#[test]
+fn a_rollup_that_a_trigger_deletes_at_zero_comes_back_once() {
+    for days in ["a_days", "z_days"] {
+        let up = format!(
+            "INSERT INTO {days} VALUES (NEW.day, NEW.org_id, 1) ON CONFLICT (day) DO UPDATE SET views = {days}.views + 1"
+        );
+        let down =
+            format!("UPDATE {days} SET views = views - 1 WHERE day = OLD.day; DELETE FROM {days} WHERE views = 0");
+        let schema = format!(
+            "CREATE TABLE events (id serial PRIMARY KEY, org_id int, day int); CREATE TABLE {days} (day int PRIMARY KEY, org_id int, views int);
+             {} {} INSERT INTO events (org_id, day) VALUES (1, 1), (1, 1), (1, 2), (2, 3)",
+            on_insert("events", "AFTER", &up),
+            on_delete("events", &down),
+        );
+        round_trips(&orgs(&schema, &format!("{{ table = ['events', '{days}'], role = 'owned' }}")));
+    }
+}
+
+#[test]
+fn a_parent_that_goes_with_its_last_child_comes_back_before_it() {
+    let schema = format!(
+        "CREATE TABLE carts (id int PRIMARY KEY, org_id int); INSERT INTO carts VALUES (1, 1), (2, 2);
+         CREATE TABLE items (id int PRIMARY KEY, cart_id int NOT NULL REFERENCES carts); INSERT INTO items VALUES (1, 1), (2, 1), (3, 2); {}",
+        on_delete("items", "DELETE FROM carts WHERE id = OLD.cart_id AND id NOT IN (SELECT cart_id FROM items)")
+    );
+    round_trips(&orgs(
+        &schema,
+        "{ table = 'carts', role = 'owned' }, { table = 'items', role = 'follows', parent = 'cart_id' }",
+    ));
+}
