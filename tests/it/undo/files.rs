@@ -187,7 +187,11 @@ fn a_copy_that_still_waits_is_not_made_once_its_row_has_left_the_shared_block() 
 
     fs::remove_file(&folder).unwrap();
     fs::rename(&aside, &folder).unwrap();
+    // Copies wait for a sound policy, and so come after the undo has deleted what unfinished ones may have left.
+    w.sql("CREATE TABLE unruled (clinic_id uuid REFERENCES clinics)");
     undo(&w, 2).ok();
+    assert_eq!(w.rows("SELECT task FROM offboard.outbox"), ["copy", "copy"]);
+    w.sql("DROP TABLE unruled");
     w.run_once();
     assert_eq!((w.vault_files(), w.files()), (vault, files));
 }
