@@ -145,7 +145,7 @@ impl<'a> Entry<'a> {
     }
 
     /// Follows the compiler's advice, and asks about it if personal data could stay.
-    pub fn take(&mut self, remedy: Remedy) {
+    pub fn take(&mut self, remedy: &Remedy) {
         if remedy.key == "keep" && !self.has("keep") {
             self.ask("May the columns under `keep`, which cannot be wiped, stay?");
         }

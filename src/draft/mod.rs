@@ -4,6 +4,7 @@
 //! `ways` and `people` complete their ways to it, and `render` writes them out. Each guess is under an `undecided`
 //! line, which `check` refuses, so no draft can run unread.
 
+mod blanks;
 mod columns;
 mod entry;
 mod links;
@@ -20,17 +21,19 @@ mod update;
 mod ways;
 
 use anyhow::Result;
+use itertools::Itertools;
 pub use update::update;
 
 use self::entry::Entry;
 use self::links::Schema;
 use self::tenant::Tenant;
 use crate::app::App;
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, Column};
 use crate::evidence::discovery::Discovery;
 use crate::evidence::sampling::Sample;
 use crate::plan;
 use crate::policy::Policy;
+use crate::policy::writing::quoted;
 
 /// The text of a policy, with `tenant_table` as the tenant or else the likeliest table. It blocks.
 pub fn policy(app: &App, tenant_table: Option<&str>, schema_only: bool) -> Result<String> {
@@ -46,19 +49,33 @@ pub fn policy(app: &App, tenant_table: Option<&str>, schema_only: bool) -> Resul
     let schema = Schema::new(catalog, &discovery);
     let tenant = Tenant::new(&schema, table);
     let mut entries = roles::place(&schema, &tenant, vec![tenant.entry(&rivals)]);
-    Ok(complete(&schema, &mut entries, |entries| render::policy(&schema, &tenant, entries)))
+    complete(app, &schema, &mut entries, |entries| render::policy(&schema, &tenant, entries))
 }
 
 /// Adds what is said of single columns, and returns what `render` makes of the entries.
-fn complete(schema: &Schema, entries: &mut [Entry], render: impl Fn(&[Entry]) -> String) -> String {
+fn complete(app: &App, schema: &Schema, entries: &mut [Entry], render: impl Fn(&[Entry]) -> String) -> Result<String> {
     entries.iter_mut().for_each(|entry| columns::propose(schema.discovery, entry));
     // The compiler knows best which columns cannot be wiped and which references need a choice.
     let first = Policy::read(&render(entries)).0;
     let errors = first.map(|policy| plan::draft(&policy, schema.catalog).1).unwrap_or_default();
-    for remedy in errors.into_iter().filter_map(|error| error.remedy) {
-        if let Some(entry) = entries.iter_mut().find(|entry| entry.table.name == remedy.table) {
-            entry.take(remedy);
+    let remedies = errors.into_iter().filter_map(|error| error.remedy).unique().collect_vec();
+    for entry in entries.iter_mut() {
+        let (table, mut set) = (entry.table, Vec::new());
+        for remedy in remedies.iter().filter(|remedy| remedy.table == table.name) {
+            let is_target = schema.to(table).iter().any(|link| link.found.is_none() && link.target == remedy.column);
+            let is_refused = |column: &&Column| remedy.key == "keep" && column.is_text() && !is_target;
+            match table.column(&remedy.column).filter(is_refused) {
+                Some(column) if let Some(value) = app.db.blocking(|conn| blanks::accepted(conn, table, column))? => {
+                    set.push(format!("{} = {}", quoted(&column.name), quoted(&value)));
+                }
+                // No later search would look for a kept value, so `check` must ask.
+                Some(column) if column.is_named_like_personal_data() => {}
+                _ => entry.take(remedy),
+            }
+        }
+        if !set.is_empty() {
+            entry.set("set", format!("{{ {} }}", set.join(", ")));
         }
     }
-    render(entries)
+    Ok(render(entries))
 }

@@ -25,10 +25,10 @@ pub fn update(app: &App, source: &str, schema_only: bool) -> Result<String> {
         (Some(plan), errors) if errors.iter().all(|error| error.code != Code::TenantCycle) => plan,
         (_, errors) => return Err(Misfit(errors).into()),
     };
-    rows::call(app, &plan, schema_only, |witness| drafted(witness, source))
+    rows::call(app, &plan, schema_only, |witness| drafted(app, witness, source))
 }
 
-fn drafted(witness: &Witness, source: &str) -> Result<String> {
+fn drafted(app: &App, witness: &Witness, source: &str) -> Result<String> {
     let plan = witness.plan;
     let schema = Schema::new(&plan.catalog, witness.discovery);
     let spellings = plan.policy.tenant.column.iter().map(|name| name.get_ref().as_str()).collect();
@@ -46,9 +46,9 @@ fn drafted(witness: &Witness, source: &str) -> Result<String> {
     // A shared table needs another role, which `check` asks for as long as the reference is missing.
     links.retain(|found| plan.table(&found.child.name).is_some_and(|child| !child.is_left_alone()));
     let source = with_additions(source, &witness.additions()?);
-    Ok(complete(&schema, &mut entries, |entries| {
+    complete(app, &schema, &mut entries, |entries| {
         appended(&source, &render::additions(&schema, &tenant, entries, &links))
-    }))
+    })
 }
 
 fn group(table: &Table) -> Group {

@@ -147,3 +147,43 @@ fn check_tries_the_condition() {
     let staff = ruled("users", "staff", "through = { table = 'memberships', ended = 'gone_at IS NOT NULL' }");
     assert_eq!(world(&[PEOPLE], &[&staff, &ruled("memberships", "owned", "")]).errors(), "bad-sql");
 }
+
+fn signed_up_with(column: &str, values: [&str; 2]) -> World {
+    let schema = format!(
+        "CREATE DOMAIN address AS text CHECK (VALUE ~* '^[a-z0-9.]+@[a-z.]+\\.[a-z]{{2,7}}$');
+         CREATE TABLE users (id int PRIMARY KEY, org_id int NOT NULL REFERENCES org, name text, {column});
+         INSERT INTO users VALUES (1, 1, 'First', '{}'), (2, 2, 'Second', '{}');",
+        values[0], values[1]
+    );
+    world(&[&schema], &[])
+}
+
+#[test]
+fn a_draft_wipes_a_column_under_a_check_with_a_value_that_passes() {
+    let (addresses, phones) = (["first@one.example", "second@two.example"], ["+34600111222", "+34600333444"]);
+    for (column, values) in [
+        ("email text NOT NULL UNIQUE CHECK (email <> '')", addresses),
+        ("email varchar(40) NOT NULL CHECK (email = lower(email)) CHECK (email LIKE '%@%')", addresses),
+        ("contact address NOT NULL", addresses),
+        ("handle varchar(20) NOT NULL CHECK (handle ~ '^[a-z][a-z0-9]+$')", ["firstperson", "secondperson"]),
+        ("phone text NOT NULL CHECK (phone ~ '^\\+[0-9]{8,15}$')", phones),
+    ] {
+        let w = signed_up_with(column, values);
+        let draft = answered(&w.accept_draft()) + "\n";
+        // This keeps the tombstone.
+        w.sql("CREATE TABLE releases (user_id int REFERENCES users); INSERT INTO releases VALUES (1)");
+        w.set_policy(&(draft + &ruled("releases", "shared", "holds = ['user_id']")));
+        w.split(ONE);
+        let left = w.rows("SELECT users::text FROM users ORDER BY id");
+        assert!(left.len() == 2 && !left[0].contains(values[0]) && left[1].contains(values[1]), "{left:?}");
+    }
+}
+
+#[test]
+fn a_personal_column_that_takes_no_made_up_value_is_not_kept_unasked() {
+    for check in ["email LIKE '%.example'", "email <> name"] {
+        let w = signed_up_with(&format!("email text NOT NULL CHECK ({check})"), ["a@one.example", "b@two.example"]);
+        w.set_policy(&answered(&w.run(&["init", "--tenant-table", "org"]).ok().stdout));
+        w.run(&["check"]).exits(1).says("`users.email` cannot be wiped").says("set = { email");
+    }
+}
