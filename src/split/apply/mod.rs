@@ -1,6 +1,7 @@
 //! Writes a chunk whose rows are locked and checked.
 
 mod anonymise;
+mod capture;
 mod detach;
 mod journal;
 mod large_objects;
@@ -43,7 +44,7 @@ pub fn run(conn: &mut PgConnection, seal: &Seal, chunk: &Chunk, scope: &Scope) -
     for run in statements(chunk, &with_entries).chunk_by(|one, next| one.destroys == next.destroys) {
         let mut execute = |conn: &mut PgConnection| {
             run.iter().try_for_each(|statement| {
-                let rows = journal::run(conn, chunk, statement, scope)?;
+                let rows = capture::run(conn, chunk, statement, scope)?;
                 if let Effect::Detaches(id) = statement.effect {
                     changes.tables.entry(plan.tables[id].name().to_owned()).or_default().detached += rows;
                 }

@@ -367,7 +367,29 @@ fn a_row_that_a_trigger_deletes_ahead_of_its_chunk_comes_back() {
 }
 
 #[test]
-fn so_does_one_of_the_triggers_own_table() {
+fn but_one_that_is_to_be_retained_stops_the_split() {
+    let schema = format!(
+        "CREATE TABLE docs (id int PRIMARY KEY, org_id int); INSERT INTO docs VALUES (1, 1), (2, 1), (3, 2);
+         CREATE TABLE fees (id int PRIMARY KEY, org_id int, about int); INSERT INTO fees VALUES (1, 1, 1), (2, 1, 2), (3, 2, 3); {}",
+        on_delete("docs", "DELETE FROM fees WHERE about = OLD.id")
+    );
+    let w = orgs(
+        &schema,
+        "{ table = 'docs', role = 'object', retain = '1y', triggers = 'notices' }, { table = 'fees', role = 'object', retain = '5y' }",
+    );
+    let w = w.in_chunks_of(1);
+    let request = w.request(ACME);
+    w.run_once();
+    w.run(&["status", &request.to_string()]).says("(notices on docs) would delete rows of `fees` that are to be kept");
+    assert_eq!([w.ids("docs"), w.ids("fees")], [[1, 2, 3], [1, 2, 3]]);
+
+    w.sql("CREATE OR REPLACE FUNCTION from_docs() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN OLD; END'");
+    w.split(ACME);
+    assert_eq!((w.ids("docs"), w.ids("fees"), w.count("offboard.blocks")), (vec![3], vec![3], 4));
+}
+
+#[test]
+fn a_row_that_a_trigger_deletes_from_its_own_table_comes_back() {
     let schema = format!(
         "CREATE TABLE docs (id int PRIMARY KEY, org_id int, twin int); INSERT INTO docs VALUES (1, 1, 2), (2, 1, 1), (3, 2, NULL); {}",
         on_delete("docs", "DELETE FROM docs WHERE id = OLD.twin")
