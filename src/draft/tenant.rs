@@ -85,7 +85,8 @@ impl<'a> Tenant<'a> {
             .filter(|link| holds_key(link) && link.tense == Tense::Plain)
             .map(Link::column)
             .counts();
-        let by_use = uses.into_iter().sorted_by_key(|(column, uses)| (Reverse(*uses), !means_tenant(column), *column));
+        let uses = uses.into_iter().filter(|(column, _)| !is_disproved(schema, table, column));
+        let by_use = uses.sorted_by_key(|(column, uses)| (Reverse(*uses), !means_tenant(column), *column));
         let spellings = by_use
             .enumerate()
             .filter(|(rank, (column, _))| means_tenant(column) || (*rank == 0 && !means_another(column)))
@@ -128,6 +129,17 @@ impl<'a> Tenant<'a> {
         });
         entry
     }
+}
+
+/// Whether most tables that have values in `column` hold no keys of `tenants` there. One empty table must not outvote them.
+fn is_disproved(schema: &Schema, tenants: &Relation, column: &str) -> bool {
+    let has_values = |table: &&Relation| {
+        table.oid != tenants.oid
+            && schema.discovery.sample.of(table).field(column).is_some_and(|it| !it.cells.is_empty())
+    };
+    let is_link = |table: &&Relation| schema.from(table).iter().any(|link| link.column() == column);
+    let (links, others): (Vec<_>, Vec<_>) = schema.tables().filter(has_values).partition(is_link);
+    others.len() > links.len()
 }
 
 fn find<'a>(schema: &Schema<'a>, name: &str) -> Result<&'a Relation> {

@@ -158,3 +158,15 @@ fn a_parent_is_matched_on_its_whole_key() {
     assert_eq!([w.ids("step"), w.ids("note")], [[2], [2]]);
     assert_eq!(w.rows("SELECT org_id FROM run UNION ALL SELECT org_id FROM card"), ["2", "2"]);
 }
+
+#[test]
+fn a_name_whose_values_are_no_tenants_keys_is_no_spelling_of_the_tenants_column() {
+    let schema = "CREATE TABLE fair (id int PRIMARY KEY, org_id int NOT NULL REFERENCES org, tenant_id int);
+        CREATE TABLE stall (id int PRIMARY KEY, fair_id int NOT NULL REFERENCES fair, tenant_id int);
+        CREATE TABLE event (id int PRIMARY KEY, org_id int NOT NULL REFERENCES org, tenant_id int);
+        INSERT INTO fair VALUES (10, 1, 701), (20, 2, 702); INSERT INTO stall VALUES (100, 10, 701), (200, 20, 702);";
+    let w = world(&[schema], &[]);
+    w.accept_draft();
+    w.split(ONE);
+    assert_eq!([w.ids("fair"), w.ids("stall")], [[20], [200]]);
+}
