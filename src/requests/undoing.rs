@@ -164,7 +164,13 @@ pub async fn finalise(app: &App, id: i64, actor: String) -> Result<()> {
 
 async fn undo_of(app: &App, plan: &Arc<Plan>, request: &Request) -> Result<Undo> {
     let seal = app.off_thread(App::seal).await?;
-    Ok(Undo { request: request.id, tenant: request.tenant().to_owned(), plan: plan.about(request.tenant())?, seal })
+    Ok(Undo {
+        request: request.id,
+        tenant: request.tenant().to_owned(),
+        plan: plan.about(request.tenant())?,
+        seal,
+        mirrored: Arc::default(),
+    })
 }
 
 /// Fails with the reason why it is not.

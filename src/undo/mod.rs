@@ -30,6 +30,7 @@ use futures::TryStreamExt;
 use futures::stream::FuturesUnordered;
 use itertools::Itertools;
 
+use self::side_effects::Mirrored;
 use self::triggers::Triggers;
 use crate::app::App;
 use crate::db::{self, locks, pause, query};
@@ -46,6 +47,7 @@ pub struct Undo {
     pub tenant: String,
     pub plan: Arc<Plan>,
     pub seal: Arc<Seal>,
+    pub mirrored: Arc<Mirrored>,
 }
 
 impl Undo {

@@ -52,9 +52,10 @@ pub fn put_back(conn: &mut PgConnection, undo: &Undo, step: &[Listed], has_refus
         let enables = enables && !together.is_empty() && !is_written(&tenants.id);
         switches += u64::from(enables);
         let outcomes = as_enabled(conn, undo, enables, |conn| {
-            let (plan, unlisted) = (&*undo.plan, &mut before);
+            let (plan, mirrored, unlisted) = (&*undo.plan, &*undo.mirrored, &mut before);
             match inserts && triggers.see_inserts(plan) {
-                true => Insertion { plan, all: &together, triggers: &triggers, refilled: &others, unlisted }.run(conn),
+                true => Insertion { plan, all: &together, triggers: &triggers, refilled: &others, mirrored, unlisted }
+                    .run(conn),
                 false => write::together(conn, plan, &together, &triggers),
             }
         })?;

@@ -4,6 +4,9 @@
 //! and must get it back. They are then inserted once more: any other column that moves again accumulates, as a balance
 //! does, and one that stays is computed afresh.
 
+use std::collections::HashSet;
+use std::sync::Mutex;
+
 use anyhow::{Result, ensure};
 use diesel::connection::SimpleConnection;
 use diesel::{Connection, PgConnection};
@@ -18,9 +21,25 @@ use super::write::{self, Outcome};
 use crate::catalog::Column;
 use crate::db;
 use crate::evidence::doubts::echoes::{self, Written};
-use crate::plan::{Plan, TableId};
+use crate::plan::{Plan, Table, TableId};
 use crate::sql::{self, Condition};
 use crate::tenants::departed::Scope;
+
+/// The pairs of a table and one that its triggers update, where a trial has shown a DELETE trigger to mirror all that the
+/// INSERT trigger does. A trial takes four times as long, so the undo's later steps go without.
+#[derive(Default)]
+pub struct Mirrored(Mutex<HashSet<(TableId, TableId)>>);
+
+impl Mirrored {
+    fn add(&self, all: &[Fitted], updated: &Table) {
+        self.0.lock().expect("no holder panics").extend(all.iter().map(|fitted| (fitted.table.id, updated.id)));
+    }
+
+    fn has(&self, all: &[Fitted], updated: &Table) -> bool {
+        let pairs = self.0.lock().expect("no holder panics");
+        all.iter().all(|fitted| pairs.contains(&(fitted.table.id, updated.id)))
+    }
+}
 
 /// One statement of an undo.
 pub struct Insertion<'a> {
@@ -29,6 +48,7 @@ pub struct Insertion<'a> {
     pub triggers: &'a Triggers,
     /// The other tables that get rows back, in which a trigger's new rows would double those.
     pub refilled: &'a [TableId],
+    pub mirrored: &'a Mirrored,
     /// Gains the writes that are not the triggers'.
     pub unlisted: &'a mut Counts,
 }
@@ -80,7 +100,7 @@ impl<'a> Insertion<'a> {
         echoes::watch(conn, self.plan, |conn| write::together(conn, self.plan, self.all, self.triggers))
     }
 
-    /// The first try stands if no trigger has updated a row.
+    /// The first try stands if no trigger has updated a row, but where that is [`Mirrored`].
     fn write_saving(&mut self, conn: &mut PgConnection, saved: &mut Vec<Saved<'a>>) -> Result<Done<'a>> {
         if !self.all.iter().any(|fitted| self.triggers.see_inserts_into(fitted.table)) {
             return self.write(conn);
@@ -122,7 +142,13 @@ impl<'a> Insertion<'a> {
             add(self.unlisted, &table, rows.saturating_sub(before.get(&table).copied().unwrap_or_default()));
         }
         // A second time can fail only where something accumulates.
-        let moving: Vec<_> = moving.unwrap_or_else(|| after_once.iter().map(|(_, columns)| columns.clone()).collect());
+        let moving: Vec<Vec<_>> =
+            moving.unwrap_or_else(|| after_once.iter().map(|(_, columns)| columns.clone()).collect());
+        for ((rows, unchanged), moving) in after_once.iter().zip(&moving) {
+            if moving.is_empty() && unchanged.len() < rows.columns().len() {
+                self.mirrored.add(self.all, rows.table);
+            }
+        }
         let lock = |((rows, _), columns): (&Tried<'a>, _)| {
             attempt(conn, |conn| Ok(Saved { rows: rows.lock_present(conn)?, columns, is_new: rows.note_absent(conn)? }))
         };
@@ -140,6 +166,9 @@ impl<'a> Insertion<'a> {
     /// The rows that triggers have just updated. Unless there are none, the caller must roll back.
     fn observe(&self, conn: &mut PgConnection, (_, is_echo, tables): &Done<'a>) -> Result<Vec<Tried<'a>>> {
         let updated = tables.iter().filter(|written| written.is_updated && !written.table.key.is_empty());
+        if updated.clone().all(|written| written.inserted == 0 && self.mirrored.has(self.all, written.table)) {
+            return Ok(Vec::new());
+        }
         let read = |written: &Written<'a>| attempt(conn, |conn| Version::read(conn, written.table, is_echo));
         let updated: Vec<_> = updated.map(read).flatten_ok().try_collect()?;
         if updated.is_empty() {

@@ -214,6 +214,17 @@ impl<'a> Image<'a> {
         fitted.lines.query(update).execute(conn)
     }
 
+    /// The planner often expects one dangling row where all are, and would read the whole image for each.
+    pub fn prepare_for_joins(&self, conn: &mut PgConnection, plan: &Plan) -> Result<()> {
+        let targets =
+            plan.links_of(&self.table.incoming).map(|link| link.targets.iter().map(|it| &it.name).collect_vec());
+        let keys = targets.unique().filter(|names| self.has_new_rows && self.table.relation.is_unique_on(names));
+        let name = self.name();
+        let indexes = keys
+            .map(|names| format!("CREATE INDEX ON {name} ({});", names.iter().map(|it| sql::ident(it)).format(", ")));
+        Ok(conn.batch_execute(&format!("{} ANALYZE {name}", indexes.format(" ")))?)
+    }
+
     /// Whether the undo can break a constraint on those columns.
     pub fn touches(&self, columns: &[String]) -> bool {
         let is_among = |names: &BTreeSet<&str>| columns.iter().any(|name| names.contains(name.as_str()));

@@ -71,7 +71,7 @@ pub fn find(conn: &mut PgConnection, undo: &Undo, taken: &Taken, is_resumed: boo
             .try_for_each(|lines| trial.replay(conn, &lines.on_trial(), is_resumed))?;
     }
     for image in trial.images.values() {
-        conn.batch_execute(&format!("ANALYZE {}", image.name()))?;
+        image.prepare_for_joins(conn, &undo.plan)?;
         image.require_rights(conn)?;
     }
     trial.list_blocks(conn, taken, is_resumed)?;
