@@ -29,6 +29,7 @@ type Case = fn(&Rig) -> Vec<Figure>;
 const CASES: &[(&str, Case)] = &[
     ("split", split::large),
     ("undo", undo::million),
+    ("counted", shapes::counted),
     ("waits", waits::at_a_million),
     ("tenfold", waits::at_ten_million),
     ("chain", shapes::chain),

@@ -71,3 +71,19 @@ pub fn chain(rig: &Rig) -> Vec<Figure> {
         Figure::ratio("A cleanup after it", 12.0, &cleanups, "s"),
     ]
 }
+
+pub fn counted(rig: &Rig) -> Vec<Figure> {
+    let (world, boards) = (rig.world("", ""), rig.scaled(100_000));
+    psql(&world, "shapes/counted.sql", &[format!("boards={boards}")]);
+    rig.keep_as(world, "counted");
+    let rules =
+        "rule = [{ table = 'boards', role = 'owned' }, { table = 'cards', role = 'follows', parent = 'board_id' }]";
+    let round = |world: &World| {
+        let split = leave(world, rules).seconds;
+        let undo = seconds(|| drop(world.run(&["undo", "1", "--reason", "the benchmark"]).ok()));
+        assert_eq!(world.count("boards WHERE cards = 5"), i64::from(boards));
+        (undo, split)
+    };
+    let pairs: Vec<_> = (0..rig.rounds).map(|_| rig.on_copy("counted", round)).collect();
+    vec![Figure::ratio("Undo 120,000 rows under a counter trigger, against their split", 2.0, &pairs, "s")]
+}

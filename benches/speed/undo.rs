@@ -4,7 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use crate::results::{Figure, median};
-use crate::rig::{Rig, seconds, split_first_clinic};
+use crate::rig::{self, Rig, seconds, split_first_clinic};
 use crate::support::{Background, World};
 use crate::waits::longest_writer;
 
@@ -68,11 +68,7 @@ fn round(world: &World) -> Round {
     let undo = seconds(|| {
         let mut process = Background::start(&mut world.command(&["undo", "1", "--reason", "the benchmark"]));
         while process.is_running() {
-            let status = std::fs::read_to_string(format!("/proc/{}/status", process.pid())).unwrap_or_default();
-            let peak = status
-                .lines()
-                .find_map(|line| line.strip_prefix("VmHWM:")?.trim().trim_end_matches(" kB").parse::<f64>().ok());
-            peak_megabytes = peak_megabytes.max(peak.unwrap_or_default() * 1024.0 / 1e6);
+            peak_megabytes = peak_megabytes.max(rig::peak_megabytes(process.pid()).unwrap_or_default());
             longest_transaction = longest_transaction.max(longest(world));
             thread::sleep(Duration::from_millis(50));
         }
