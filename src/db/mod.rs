@@ -130,6 +130,14 @@ pub fn without_loops<T>(conn: &mut PgConnection, work: impl FnOnce(&mut PgConnec
     Ok(conn.batch_execute("SET LOCAL enable_nestloop TO DEFAULT").map(|()| outcome)?)
 }
 
+/// In a savepoint. `None` if the server refuses it, as for a privilege, a constraint or a trigger.
+pub fn attempt<T>(conn: &mut PgConnection, work: impl FnOnce(&mut PgConnection) -> Result<T>) -> Result<Option<T>> {
+    match conn.transaction(work) {
+        Err(error) if is_refusal(&error) => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
+
 fn pinned<T>(conn: &mut PgConnection, work: impl FnOnce(&mut PgConnection) -> Result<T>) -> Result<T> {
     conn.batch_execute(include_str!("session.sql"))?;
     work(conn)

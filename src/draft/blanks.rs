@@ -1,7 +1,7 @@
 //! Finds what to write into a text column whose CHECK may refuse a blank, so that an address is not left in a tombstone.
 
 use anyhow::Result;
-use diesel::{Connection, PgConnection};
+use diesel::PgConnection;
 
 use crate::catalog::{Column, Relation, words};
 use crate::db::{self, query};
@@ -35,10 +35,8 @@ pub fn accepted(conn: &mut PgConnection, table: &Relation, column: &Column) -> R
             name = sql::ident(&column.name),
         );
         // A domain refuses with an error, and a check that reads another column fails here.
-        match conn.transaction(|conn| query(select).value(conn)) {
-            Ok(true) => return Ok(Some(value)),
-            Err(error) if !db::is_refusal(&error) => return Err(error),
-            _ => {}
+        if db::attempt(conn, |conn| query(select).value(conn))? == Some(true) {
+            return Ok(Some(value));
         }
     }
     Ok(None)

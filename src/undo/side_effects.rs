@@ -19,7 +19,7 @@ use super::statements::{Fitted, Work};
 use super::triggers::Triggers;
 use super::write::{self, Outcome};
 use crate::catalog::Column;
-use crate::db;
+use crate::db::{self, attempt};
 use crate::evidence::doubts::echoes::{self, Written};
 use crate::plan::{Plan, Table, TableId};
 use crate::sql::{self, Condition};
@@ -237,18 +237,10 @@ impl<'a> Insertion<'a> {
         }
     }
 
-    /// False if it is refused.
+    /// False if it is refused. What the triggers wrote then stays, and is reported.
     fn reset(&mut self, conn: &mut PgConnection, rows: &Version, columns: &[&Column]) -> Result<bool> {
         let changed = attempt(conn, |conn| rows.reset(conn, columns))?;
         add(self.unlisted, rows.table.name(), changed.unwrap_or_default());
         Ok(changed.is_some())
-    }
-}
-
-/// `None` if a privilege, a constraint or a trigger refuses it. What the triggers wrote then stays, and is reported.
-fn attempt<T>(conn: &mut PgConnection, work: impl FnOnce(&mut PgConnection) -> Result<T>) -> Result<Option<T>> {
-    match conn.transaction(work) {
-        Err(error) if db::is_refusal(&error) => Ok(None),
-        outcome => outcome.map(Some),
     }
 }

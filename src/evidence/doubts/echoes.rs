@@ -24,10 +24,11 @@ const PAGES: u64 = 1024;
 
 /// What this session has written to one table. The counts may include its earlier transactions.
 #[derive(Clone, Copy, Default, Deserialize)]
-struct Writes {
+pub struct Writes {
     oid: i64,
     inserted: u64,
     updated: u64,
+    pub deleted: u64,
 }
 
 /// What some work wrote to one table.
@@ -154,11 +155,12 @@ fn backwards(
     Ok(true_ones)
 }
 
-fn writes(conn: &mut PgConnection) -> Result<BTreeMap<i64, Writes>> {
+pub fn writes(conn: &mut PgConnection) -> Result<BTreeMap<i64, Writes>> {
     let all: Vec<Writes> = query(
         "SELECT coalesce(pg_partition_root(oid)::oid, oid)::bigint AS oid, sum(pg_stat_get_xact_tuples_inserted(oid)) AS inserted, \
-         sum(pg_stat_get_xact_tuples_updated(oid)) AS updated FROM pg_class \
-         WHERE relkind = 'r' AND pg_stat_get_xact_tuples_inserted(oid) + pg_stat_get_xact_tuples_updated(oid) > 0 GROUP BY 1",
+         sum(pg_stat_get_xact_tuples_updated(oid)) AS updated, sum(pg_stat_get_xact_tuples_deleted(oid)) AS deleted FROM pg_class \
+         WHERE relkind = 'r' AND pg_stat_get_xact_tuples_inserted(oid) + pg_stat_get_xact_tuples_updated(oid) \
+         + pg_stat_get_xact_tuples_deleted(oid) > 0 GROUP BY 1",
     )
     .rows(conn)?;
     Ok(all.into_iter().map(|writes| (writes.oid, writes)).collect())

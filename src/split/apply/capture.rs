@@ -1,13 +1,11 @@
 //! Runs one of a chunk's statements, and journals what it and its triggers remove.
 
-use std::collections::HashMap;
-
 use anyhow::{Result, bail, ensure};
 use diesel::{Connection, PgConnection};
 use itertools::Itertools;
 
 use super::journal::is_journaled;
-use crate::db::query;
+use crate::evidence::doubts::echoes;
 use crate::journal::{Drafts, Kind, Watch};
 use crate::plan::{Table, Tenants};
 use crate::policy::Role;
@@ -38,12 +36,12 @@ pub fn run(conn: &mut PgConnection, chunk: &Chunk, statement: &Statement, scope:
         return send(conn, statement, scope)
             .and_then(|sent| journal.store(conn, kind, sent.drafts).map(|()| sent.rows));
     }
-    let (plan, before, mut watches) = (chunk.reach.plan, deleted(conn)?, Vec::new());
+    let (plan, before, mut watches) = (chunk.reach.plan, echoes::writes(conn)?, Vec::new());
     let first = conn.transaction(|conn| {
-        let (sent, after) = (send(conn, statement, scope)?, deleted(conn)?);
+        let (sent, after) = (send(conn, statement, scope)?, echoes::writes(conn)?);
         for table in &plan.tables {
             let [before, after] =
-                [&before, &after].map(|all| all.get(&table.relation.oid).copied().unwrap_or_default());
+                [&before, &after].map(|all| all.get(&table.relation.oid).map_or(0, |writes| writes.deleted));
             let removed = own
                 .iter()
                 .zip(&sent.lines)
@@ -159,11 +157,4 @@ fn sparing_the_retained<'t>(
         );
     }
     Ok(sent)
-}
-
-/// How many rows this session has deleted. The counts may include its earlier transactions.
-fn deleted(conn: &mut PgConnection) -> Result<HashMap<i64, u64>> {
-    let select = "SELECT json_build_array(coalesce(pg_partition_root(oid)::oid, oid)::bigint, pg_stat_get_xact_tuples_deleted(oid)) \
-                  FROM pg_class WHERE relkind = 'r' AND pg_stat_get_xact_tuples_deleted(oid) > 0";
-    Ok(query(select).column::<(i64, u64)>(conn)?.into_iter().into_grouping_map().sum())
 }
