@@ -84,23 +84,24 @@ impl Watch {
     /// Journals what has become of the rows since they were `seen`.
     fn compare(&self, conn: &mut PgConnection, journal: &Journal, kind: Kind, seen: Vec<Seen>) -> Result<()> {
         let mut drafts = Drafts::default();
-        self.note(conn, journal, seen, (&mut drafts, 0))?;
+        self.note(conn, Some(journal), seen, (&mut drafts, 0))?;
         journal.store(conn, kind, drafts)
     }
 
-    /// Adds that to some drafts, as the part with that number.
+    /// Adds that to some drafts, as the part with that number. Returns how many rows have changed or gone.
     pub fn note(
         &self,
         conn: &mut PgConnection,
-        journal: &Journal,
+        journal: Option<&Journal>,
         seen: Vec<Seen>,
         (drafts, number): (&mut Drafts, usize),
-    ) -> Result<()> {
+    ) -> Result<u64> {
         if seen.is_empty() {
-            return Ok(());
+            return Ok(0);
         }
         let now = query(&self.after).about("read rows for the journal").texts(&keys(&seen)).all::<Sent>(conn)?;
         let now: HashMap<_, _> = now.into_iter().map(|row| (row.id as usize, row.line.0)).collect();
+        let mut rows = 0;
         for (at, Seen { tenant, line: Line(old), .. }) in seen.iter().enumerate() {
             // A line is a list in JSON, so two are joined at their brackets.
             let line = match (&self.part, now.get(&at)) {
@@ -108,11 +109,12 @@ impl Watch {
                 (Part::Removed { .. }, None) => old.clone(),
                 _ => continue,
             };
-            if let Some(request) = journal.of(tenant) {
+            if let Some(request) = journal.and_then(|journal| journal.of(tenant)) {
                 drafts.push(request, number, &self.part, &line);
             }
+            rows += 1;
         }
-        Ok(())
+        Ok(rows)
     }
 }
 

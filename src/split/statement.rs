@@ -42,13 +42,20 @@ pub enum Capture {
     Nothing,
     Returned {
         kind: Kind,
-        /// It selects lines, each with its place in this list of requests and headings; or with -1, its refusal.
-        parts: Vec<(i64, Part)>,
-        /// For each of those, its pack's place in the chunk.
-        packs: Vec<usize>,
+        /// It selects lines, each with its place in this list; or with -1, its refusal.
+        parts: Vec<Returned>,
     },
     /// Its last parameter is the keys of the rows that this has read.
     Watched(Box<Watch>),
+}
+
+/// The lines of one pack.
+#[derive(Debug)]
+pub struct Returned {
+    /// Its place in the chunk.
+    pub pack: usize,
+    /// The request whose journal takes them, and under what. With none, they are only counted.
+    pub heading: Option<(i64, Part)>,
 }
 
 /// Open when the work tables have that many rows with one of the fates.

@@ -12,23 +12,22 @@ use crate::split::Fate;
 use crate::split::chunk::Chunk;
 use crate::split::manifest::pack::Placed;
 use crate::split::manifest::rows::Binder;
-use crate::split::statement::{Capture, Statement};
+use crate::split::statement::{Capture, Returned, Statement};
 use crate::sql::{self, Condition};
 use crate::tenants::departed::Scope;
 use crate::vault::pack;
 use crate::vault::wire::{Fields, Line};
 
-/// Collects what the writes in one statement's WITH return. With no journal, it leaves the statement as it is.
+/// Collects what the writes in one statement's WITH return.
 pub struct Returning<'a> {
     chunk: &'a Chunk<'a>,
-    parts: Vec<(i64, Part)>,
+    parts: Vec<Returned>,
     selects: Vec<String>,
-    packs: Vec<usize>,
 }
 
 impl<'a> Returning<'a> {
     pub fn new(chunk: &'a Chunk<'a>) -> Returning<'a> {
-        Returning { chunk, parts: Vec::new(), selects: Vec::new(), packs: Vec::new() }
+        Returning { chunk, parts: Vec::new(), selects: Vec::new() }
     }
 
     /// The DELETE of a pack that is journaled, for the WITH query `name`.
@@ -47,6 +46,12 @@ impl<'a> Returning<'a> {
             false => format!("WHERE {}", pack.has_row(binder)),
         };
         Some(format!("DELETE FROM {} {rows} RETURNING {line} AS ob_line", table.scan()))
+    }
+
+    /// The RETURNING of any other DELETE, if its rows are to be counted.
+    pub fn count(&mut self, name: &str, pack: &Placed) -> &'static str {
+        self.select_from(name, pack, None);
+        " RETURNING '{}'::text[] AS ob_line"
     }
 
     /// What is added to the RETURNING of an UPDATE, in the WITH query `name`, of the rows that `alias` has the keys of.
@@ -69,19 +74,19 @@ impl<'a> Returning<'a> {
     }
 
     pub fn capture(self, kind: Kind) -> Capture {
-        if self.parts.is_empty() {
-            Capture::Nothing
-        } else {
-            Capture::Returned { kind, parts: self.parts, packs: self.packs }
-        }
+        if self.parts.is_empty() { Capture::Nothing } else { Capture::Returned { kind, parts: self.parts } }
     }
 
     fn add(&mut self, name: &str, pack: &Placed, part: Part) -> Option<()> {
         let request = self.chunk.journal?.of(&pack.pack.tenant)?;
-        self.selects.push(format!("SELECT {}::bigint AS id, ob_line AS line FROM {name}", self.parts.len()));
-        self.parts.push((request, part));
-        self.packs.extend(self.chunk.packs.iter().position(|own| std::ptr::eq(own.pack, pack.pack)));
+        self.select_from(name, pack, Some((request, part)));
         Some(())
+    }
+
+    fn select_from(&mut self, name: &str, pack: &Placed, heading: Option<(i64, Part)>) {
+        self.selects.push(format!("SELECT {}::bigint AS id, ob_line AS line FROM {name}", self.parts.len()));
+        let place = self.chunk.packs.iter().position(|own| std::ptr::eq(own.pack, pack.pack));
+        self.parts.extend(place.map(|pack| Returned { pack, heading }));
     }
 }
 

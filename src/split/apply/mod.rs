@@ -2,6 +2,7 @@
 
 mod anonymise;
 mod capture;
+mod collateral;
 mod detach;
 mod journal;
 mod large_objects;

@@ -50,15 +50,17 @@ pub fn keep_keys(chunk: &Chunk) -> Vec<Statement> {
 fn remove_together(chunk: &Chunk, packs: &[&Placed]) -> Statement {
     let (binder, mut returning) = (Binder::default(), Returning::new(chunk));
     let (mut deletes, mut short) = (Vec::new(), Vec::new());
+    let has_triggers = packs.iter().any(|pack| !pack.table.relation.triggers.is_empty());
     for (at, pack) in packs.iter().enumerate() {
         // A row with a key may be gone already, by a trigger; one without may only have changed its place.
         let is_counted = pack.table.key.is_empty();
-        let delete = returning.delete(&format!("ob_d{at}"), pack, &binder).unwrap_or_else(|| {
-            let counted = if is_counted { " RETURNING true" } else { "" };
+        let name = format!("ob_d{at}");
+        let delete = returning.delete(&name, pack, &binder).unwrap_or_else(|| {
+            let counted = if is_counted || has_triggers { returning.count(&name, pack) } else { "" };
             format!("DELETE FROM {} WHERE {}{counted}", pack.table.scan(), pack.has_row(&binder))
         });
-        deletes.push(format!("ob_d{at} AS ({delete})"));
-        short.extend(is_counted.then(|| format!("(SELECT count(*) FROM ob_d{at}) < {}", pack.pack.rows.count)));
+        deletes.push(format!("{name} AS ({delete})"));
+        short.extend(is_counted.then(|| format!("(SELECT count(*) FROM {name}) < {}", pack.pack.rows.count)));
     }
     let reason = format!(
         "a row of {} that was to go was not removed by offboard: a trigger swallowed the delete, or changed the row first",

@@ -181,6 +181,10 @@ impl Binder {
         FIRST_PARAMETER + self.arrays.borrow().len()
     }
 
+    pub fn into_arrays(self) -> Vec<Array> {
+        self.arrays.into_inner()
+    }
+
     pub fn statement(&self, purpose: impl Into<String>, sql: String) -> Statement {
         Statement::new(purpose, sql).taking(self.arrays.take())
     }

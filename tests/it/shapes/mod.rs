@@ -8,6 +8,7 @@ mod chains;
 mod changed;
 mod cycles;
 mod dangling;
+mod deleting_triggers;
 mod entries;
 mod equality;
 mod held_sessions;

@@ -1,0 +1,86 @@
+//! Triggers that delete other rows than the one that fires them.
+
+use super::shape::{ACME, Shape, rule, with_orgs};
+
+const DOCS: &str =
+    "CREATE TABLE docs (id int PRIMARY KEY, org_id int); INSERT INTO docs VALUES (1, 1), (2, 1), (3, 2);";
+
+fn deleting(body: &str) -> String {
+    format!(
+        "CREATE OR REPLACE FUNCTION tidy() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {body}; RETURN OLD; END $$;
+         CREATE OR REPLACE TRIGGER tidies AFTER DELETE ON docs FOR EACH ROW EXECUTE FUNCTION tidy();"
+    )
+}
+
+/// With a journal and without, the split stops with all of `notes` in place, and goes on once the trigger is mended.
+#[track_caller]
+fn stops(schema: &str, policy: &str, rows_per_chunk: u32, survivors: &[i64]) {
+    for undo in ["0s", "7d"] {
+        let schema = format!("{DOCS}{schema};{}", deleting("DELETE FROM notes WHERE about = OLD.id"));
+        let w = with_orgs(&schema, policy);
+        w.configure(&format!("worker.undo = '{undo}'\nworker.rows_per_transaction = {rows_per_chunk}"));
+        let (before, request) = (w.rows("SELECT id FROM notes WHERE about = 1"), w.request(ACME));
+        w.run(&["run", "--once"]);
+        assert!(w.error(request).contains("(tidies on docs) would delete rows of `notes`"), "{}", w.error(request));
+        assert_eq!((w.rows("SELECT id FROM notes WHERE about = 1"), w.ids("docs")[0]), (before, 1));
+
+        w.sql(&deleting("NULL"));
+        if w.state(request) == "failed" {
+            w.split(ACME);
+        } else {
+            w.run(&["retry", &request.to_string()]).ok();
+            w.run_once();
+        }
+        assert_eq!([w.ids("docs"), w.ids("notes")], [&[3], survivors]);
+    }
+}
+
+#[test]
+fn a_trigger_may_not_delete_a_neighbours_row() {
+    for key in ["PRIMARY KEY", ""] {
+        let notes = format!(
+            "CREATE TABLE notes (id int {key}, org_id int, about int); INSERT INTO notes VALUES (1, 2, 1), (2, 2, 3)"
+        );
+        stops(&notes, &[rule("docs", "owned", ""), rule("notes", "owned", "")].concat(), 20_000, &[1, 2]);
+    }
+}
+
+#[test]
+fn nor_one_that_has_moved_with_its_customer() {
+    let notes = "CREATE TABLE clients (id int PRIMARY KEY, org_id int); INSERT INTO clients VALUES (1, 1);
+        CREATE TABLE notes (id int PRIMARY KEY, client_id int REFERENCES clients, about int); INSERT INTO notes VALUES (1, 1, 1)";
+    let rules =
+        [rule("docs", "owned", ""), rule("clients", "customer", ""), rule("notes", "follows", "parent = 'client_id'")];
+    for rows_per_chunk in [1, 20_000] {
+        stops(notes, &rules.concat(), rows_per_chunk, &[1]);
+    }
+}
+
+#[test]
+fn nor_one_that_a_later_chunk_blocks() {
+    let notes = "CREATE TABLE fees (id int PRIMARY KEY, org_id int); INSERT INTO fees VALUES (1, 1), (2, 2);
+        CREATE TABLE notes (id int PRIMARY KEY, org_id int, fee_id int REFERENCES fees, about int);
+        INSERT INTO notes VALUES (1, 1, 1, 1), (2, 2, 2, 3)";
+    let objects =
+        [rule("docs", "object", "retain = '1y'\ntriggers = 'tidies'"), rule("fees", "object", "retain = '5y'")];
+    stops(notes, &(objects.concat() + &rule("notes", "follows", "parent = 'fee_id'")), 1, &[2]);
+}
+
+#[test]
+fn it_may_delete_the_leavers_own_rows_and_shared_ones_while_it_updates_a_neighbours() {
+    let schema = format!(
+        "{DOCS} CREATE TABLE notes (id int PRIMARY KEY, org_id int, about int, seen int DEFAULT 0);
+         CREATE TABLE tags (id int PRIMARY KEY); INSERT INTO tags VALUES (1), (3);
+         INSERT INTO notes VALUES (1, 1, 1), (2, 1, 2), (3, 2, 3), (4, NULL, 1); {}",
+        deleting(
+            "DELETE FROM notes WHERE about = OLD.id; DELETE FROM tags WHERE id = OLD.id;
+             UPDATE notes SET seen = seen + 1 WHERE org_id = 2"
+        )
+    );
+    let rules = [rule("docs", "owned", ""), rule("notes", "owned", ""), rule("tags", "shared", "reason = 'ours'")];
+    Shape::new(&schema, &rules.concat()).each(|w| {
+        w.split(ACME);
+        assert_eq!([w.ids("docs"), w.ids("tags")], [[3], [3]]);
+        assert_eq!(w.rows("SELECT id, seen FROM notes"), ["3|2"]);
+    });
+}
