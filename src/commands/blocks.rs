@@ -135,6 +135,7 @@ pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
             context.verdict(restored.files_are_back, &restored, describe_restored)
         }
         Action::Check { write_off } => {
+            app.off_thread(crate::ledger::require_caught_up).await?;
             let findings = inspection::in_full(&app, write_off.map(|reason| (actor(), reason))).await?;
             context.verdict(findings.is_empty(), &findings, describe_findings)
         }

@@ -4,6 +4,8 @@ use anyhow::Result;
 
 use super::context::{Context, actor, reason};
 use super::text::{self, count};
+use crate::app::App;
+use crate::ledger;
 use crate::vault::holds::{Hold, Order, Target};
 use crate::vault::{Name, holds};
 
@@ -83,7 +85,7 @@ pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
         Action::Lift { subject, id } => context.report(&holds::lift(&app, subject.order(), id).await?, |hold| {
             text::printable(&format!("Hold {} on {} is lifted.", hold.id, hold.subject()))
         }),
-        Action::List => context.report(&app.db.transaction(holds::in_force).await?, |holds| {
+        Action::List => context.report(&in_force(&app).await?, |holds| {
             let row = |hold: &Hold| {
                 vec![
                     hold.id.to_string(),
@@ -100,4 +102,9 @@ pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
             }
         }),
     }
+}
+
+async fn in_force(app: &App) -> Result<Vec<Hold>> {
+    app.off_thread(ledger::require_caught_up).await?;
+    app.db.transaction(holds::in_force).await
 }

@@ -16,7 +16,7 @@ use crate::report::overview::{Cleanups, Overview, tombstones};
 use crate::report::{leavers, overview};
 use crate::requests::Request;
 use crate::undo::window::Window;
-use crate::{requests, words};
+use crate::{ledger, requests, words};
 
 /// The overview's lines are cut to this many characters, and its lists to a few lines, so that it fits a screen.
 const WIDTH: usize = 120;
@@ -43,7 +43,10 @@ pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
             archives::name_in(&app, id, request.receipt.as_mut()).await?;
             context.report(&request, describe_request)
         }
-        None if args.leavers => context.report(&app.db.transaction(leavers::all).await?, |all| leavers::csv(all)),
+        None if args.leavers => {
+            app.off_thread(ledger::require_caught_up).await?;
+            context.report(&app.db.transaction(leavers::all).await?, |all| leavers::csv(all))
+        }
         None if args.tombstones => {
             let all = app.db.transaction(|conn| tombstones::oldest(conn, None, i64::MAX)).await?;
             context.report(&all, |all| if all.is_empty() { "There are no tombstones.".to_owned() } else { each(all) })

@@ -85,6 +85,11 @@ pub fn hold_store(app: &App, store: &Store) -> Result<()> {
     Ok(())
 }
 
+/// For a report that a restored backup would make untrue. No other standstill keeps it from being read.
+pub fn require_caught_up(app: &App) -> Result<()> {
+    inspect(app).or_else(|error| if Standstill::cause_of(&error) == Some(Cause::Ahead) { Err(error) } else { Ok(()) })
+}
+
 /// Fails where `hold` would, and writes nothing.
 pub fn inspect(app: &App) -> Result<()> {
     let seal = app.db.blocking(|conn| crate::seal::record::check(conn, &app.settings))?;

@@ -43,6 +43,7 @@ pub use moving::Mover;
 pub use needs::OUTLAST_NEEDERS;
 pub use probes::{Probe, probes};
 pub use removed::IS_STILL_BLOCKED;
+pub use retention::Retention;
 pub use shape::{Shape, ShapeColumn, ShapeReference};
 pub use signatures::{LateWrites, Unsigning};
 pub use stored::Stored;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::Plan;
 use super::model::{Rule, Table};
@@ -11,6 +12,15 @@ use crate::sql;
 
 /// By table, the `where` and the `date` of each rule.
 pub type Dating = BTreeMap<String, Vec<[Option<String>; 2]>>;
+
+/// How long a table's blocks are kept, but for those under `other_rules`.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Retention {
+    table: String,
+    other_rules: Vec<String>,
+    retain: String,
+    year_end: bool,
+}
 
 impl Rule {
     /// Its `date`, as `offboard.expiry` takes it, and within the years that it can add to.
@@ -63,35 +73,28 @@ impl Plan {
     /// The interval and the year-end flag of a block headed by a row under `rule`. A record with no
     /// object may have several, from the tables that it could point at, and then the latest counts.
     pub fn retentions<'a>(&'a self, rule: &'a Rule) -> impl Iterator<Item = (String, bool)> {
+        self.periods(rule).map(|(retain, year_end)| (format!("interval '{retain}'"), year_end))
+    }
+
+    fn periods<'a>(&'a self, rule: &'a Rule) -> impl Iterator<Item = (String, bool)> {
         let objects = self
             .links_of(&rule.parents)
             .filter(|_| rule.role() == Role::Record)
             .flat_map(|link| &self.tables[link.parent].rules);
-        let retention = |rule: &Rule| Some((format!("interval '{}'", rule.spec.retain?), rule.spec.from_year_end));
+        let retention = |rule: &Rule| Some((rule.spec.retain?.to_string(), rule.spec.from_year_end));
         std::iter::once(rule).chain(objects).filter_map(retention).unique()
     }
 
-    /// Moves each block's expiry out to what today's `retain` gives. A block whose rule has gone
-    /// takes the longest of its table's rules.
-    pub fn extend_retention(&self) -> Option<String> {
-        let mut rows = Vec::new();
+    /// A block whose rule has gone takes the longest of its table's rules.
+    pub fn retentions_by_table(&self) -> Vec<Retention> {
+        let mut all = Vec::new();
         for (table, rule) in self.rules() {
             let is_other = |other: &&Rule| other.index != rule.index && self.retentions(other).next().is_some();
-            let others = sql::literals(table.rules.iter().filter(is_other).map(Rule::filter_text));
-            for (name, (retain, year_end)) in table.names.iter().cartesian_product(self.retentions(rule).collect_vec())
-            {
-                rows.push(format!("({}, {others}, {retain}, {year_end})", sql::literal(name)));
+            let others = table.rules.iter().filter(is_other).map(|other| other.filter_text().to_owned()).collect_vec();
+            for (name, (retain, year_end)) in table.names.iter().cartesian_product(self.periods(rule).collect_vec()) {
+                all.push(Retention { table: name.clone(), other_rules: others.clone(), retain, year_end });
             }
         }
-        (!rows.is_empty()).then(|| {
-            format!(
-                "UPDATE offboard.blocks SET expires_at = due.expires_at FROM (\n\
-                 SELECT b.id, max(offboard.expiry(b.dated_at, r.retain, r.year_end)) AS expires_at FROM offboard.blocks b\n\
-                 JOIN (VALUES {}) r(name, other_rules, retain, year_end) ON r.name = b.object_table AND b.rule <> ALL (r.other_rules)\n\
-                 WHERE NOT b.needed AND b.expires_at < offboard.expiry(b.dated_at, r.retain, r.year_end) GROUP BY b.id\n\
-                 ) due WHERE blocks.id = due.id",
-                rows.join(", "),
-            )
-        })
+        all
     }
 }

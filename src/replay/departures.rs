@@ -24,6 +24,11 @@ const REOPEN: &str = "UPDATE offboard.decommission_requests SET undo_for = now()
 const REJECT: &str = "UPDATE offboard.decommission_requests \
     SET state = 'rejected', error = $2, finished_at = now(), replayed_at = now(), confirm_hash = NULL WHERE id = $1";
 const CANCEL: &str = "UPDATE offboard.decommission_requests SET state = 'cancelled' WHERE id = $1";
+/// Its split is not repeated, but stays on the record.
+const AS_UNDONE: &str = "UPDATE offboard.decommission_requests r SET state = 'undone', finished_at = $3::timestamptz, \
+    tenant_key = lost.tenant_key, suspended_at = lost.suspended_at, split_at = lost.split_at \
+    FROM jsonb_populate_record(NULL::offboard.decommission_requests, $2) lost \
+    WHERE r.id = $1 AND r.state IN ('cancelled', 'undone') AND r.split_at IS NULL";
 
 #[derive(Deserialize)]
 struct Asked {
@@ -47,6 +52,9 @@ pub(super) fn tell(pass: &mut Pass, story: &Story) -> Result<()> {
     let asked = Asked::deserialize(&story.about)?;
     repeat(pass, story, &asked)?;
     let Some(request) = find(pass, &asked)? else { return Ok(()) };
+    if let Some((State::Undone, at)) = story.ended {
+        query(AS_UNDONE).int(request.id).json(story.about.clone()).text(&*at.to_rfc3339()).execute(pass.conn)?;
+    }
     let tenant = story.about["tenant_key"].as_str().unwrap_or(&asked.tenant_id);
     story.archives.iter().try_for_each(|written| archives::recover(pass.conn, request.id, tenant, written))
 }
@@ -150,10 +158,12 @@ fn go_on(pass: &mut Pass, story: &Story, asked: &Asked, found: Option<Request>, 
         }
     };
     let carry_over = "UPDATE offboard.decommission_requests
-                      SET approved_at = coalesce(approved_at, now()), replayed_at = CASE WHEN $2 = 1 THEN now() ELSE replayed_at END
+                      SET approved_at = coalesce(approved_at, now()), replayed_at = CASE WHEN $2 = 1 THEN now() ELSE replayed_at END,
+                          earlier_terms = coalesce(earlier_terms, CASE WHEN $2 = 1 AND left_at IS NULL THEN $3 END)
                       WHERE id = $1 AND state IN ('pending', 'running', 'finishing')";
-    let is_carried_over = (story.has_split || story.is_approved)
-        && query(carry_over).int(id).int(i64::from(story.has_split)).execute(pass.conn)? > 0;
+    let carry_over =
+        query(carry_over).int(id).int(i64::from(story.has_split)).json(serde_json::to_value(&story.terms)?);
+    let is_carried_over = (story.has_split || story.is_approved) && carry_over.execute(pass.conn)? > 0;
     // What the first split deleted is no longer there.
     let gone = story.has_split.then(|| <&str>::from(Code::MissingFiles).to_owned());
     doubts::accept(pass.conn, id, &story.doubts.iter().cloned().chain(gone).unique().collect_vec())?;

@@ -26,8 +26,10 @@ use crate::{audit, cleanup, ledger};
 const REASON: &str = "replayed from the ledger";
 const NO_BLOCK: &str = "there is no such block. If a cleanup had made it, run `offboard cleanup` and replay again; \
                         otherwise give its rows to that tenant yourself, and pass --skip";
-const IS_OPEN: &str = "SELECT EXISTS (SELECT FROM offboard.undo_windows WHERE request_id = $1 AND until IS NOT NULL
-                                      AND tenant_id NOT IN (SELECT tenant_id FROM offboard.held_tenants))";
+/// Under a legal hold the journal stays, and the lapsed window closes by itself once that is lifted.
+const LAPSE: &str = "WITH lapsed AS (UPDATE offboard.decommission_requests SET undo_for = least(undo_for, now() - finished_at) \
+    WHERE id = (SELECT request_id FROM offboard.undo_windows WHERE request_id = $1 AND until IS NOT NULL) RETURNING tenant_key) \
+    SELECT to_json(EXISTS (SELECT FROM lapsed WHERE tenant_key NOT IN (SELECT tenant_id FROM offboard.held_tenants)))::text AS json";
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "do", rename_all = "snake_case")]
@@ -151,10 +153,9 @@ async fn take(app: &App, step: &Step, drain: Drain) -> Result<()> {
             app.exclusively(move |conn| departures::tell(&mut Pass::new(conn, &plan, &actor), &story)).await?;
             inventory::recover(app).await
         }
-        // Under a legal hold, the window closes by itself once that is lifted.
         Step::Finalise { request } => {
-            let is_open = query(IS_OPEN).int(*request);
-            if app.db.transaction(|conn| is_open.value(conn)).await? {
+            let may_close = query(LAPSE).int(*request);
+            if app.db.transaction(|conn| may_close.load(conn)).await?[0] {
                 undoing::finalise(app, *request, actor).await
             } else {
                 Ok(())

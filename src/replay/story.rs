@@ -1,6 +1,8 @@
 //! Sums up what the missed entries say of each request. One is known by its tenant and the time it was made, since its
 //! number may have been given out again.
 
+use std::collections::BTreeMap;
+
 use chrono::{DateTime, Utc};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -9,6 +11,7 @@ use serde_json::Value;
 use crate::files::archives;
 use crate::ledger::missed::Missed;
 use crate::requests::State;
+use crate::vault::purge::expiries::Terms;
 
 /// Where the missed entries leave a request.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -28,6 +31,7 @@ pub(super) struct Story {
     pub is_revived: bool,
     /// The entries' details for the archives that were written.
     pub archives: Vec<Value>,
+    pub terms: Terms,
 }
 
 pub(super) fn all(missed: &Missed) -> Vec<Story> {
@@ -48,7 +52,14 @@ pub(super) fn all(missed: &Missed) -> Vec<Story> {
         confirmation.into_iter().for_each(|hash| story.about["confirm_hash"] = hash);
         let ended = |state: State| Some((state, recorded.at));
         match &*recorded.action {
-            "request.split" | "request.done" => (story.ended, story.has_split) = (None, true),
+            "request.split" | "request.done" => {
+                (story.ended, story.has_split) = (None, true);
+                let retentions = recorded.detail.as_ref().and_then(|it| Vec::deserialize(&it["retentions"]).ok());
+                story.terms.retentions.extend(retentions.unwrap_or_default());
+                // Those of the first split stand, since a repeat has kept them.
+                let dates = BTreeMap::deserialize(story.about["dates"].take()).unwrap_or_default();
+                story.terms.dates = dates.into_iter().chain(std::mem::take(&mut story.terms.dates)).collect();
+            }
             archives::WRITTEN => story.archives.extend(recorded.detail.clone()),
             "request.finalised" => story.is_final = true,
             "request.approved" | "request.suspended" => story.is_approved = true,

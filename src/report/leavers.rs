@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use crate::db::query;
 
-const COLUMNS: [&str; 14] = [
+const COLUMNS: [&str; 15] = [
     "request",
     "tenant_id",
     "tenant_name",
@@ -21,6 +21,7 @@ const COLUMNS: [&str; 14] = [
     "blocks_kept",
     "kept_until",
     "legal_hold",
+    "repeated_at",
 ];
 
 pub type Leaver = Map<String, Value>;

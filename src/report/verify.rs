@@ -72,6 +72,7 @@ pub async fn erased(app: &App, plan: Arc<Plan>, Person { table, key, .. }: Perso
 pub async fn remains(app: &App, plan: &Arc<Plan>, id: String) -> Result<Verified> {
     let plan = &plan.about(&id)?;
     vault::unlock(app).await?;
+    app.off_thread(crate::ledger::require_caught_up).await?;
     let (for_rows, settings) = (plan.clone(), app.settings.clone());
     let (key, is_held, mut found) = app
         .reporting(move |conn| {
@@ -122,7 +123,7 @@ fn search(session: &files::Session, key: &str) -> Result<(Vec<Remains>, bool)> {
     if has_marks {
         app.db.blocking(|conn| record::put(conn, request, began, &findings))?;
     }
-    let found = findings.0.into_iter().map(|Finding { place, count, reason, remedy }| Remains {
+    let found = findings.0.into_iter().map(|Finding { place, count, reason, remedy, .. }| Remains {
         place,
         count: count.unwrap_or_default(),
         reason,

@@ -26,10 +26,11 @@ const DUE_AT: &str =
 const IS_LOGGED_IN: &str = "suspended_at IS NOT NULL AND logged_out_at IS NULL AND cut_at IS NULL";
 const IS_HELD: &str = "tenant_key IN (SELECT tenant_id FROM offboard.held_tenants)";
 
-/// An erasure that is replayed waits for the replayed departures that brought the person to the system tenant.
-const CAN_BE_VERIFIED: &str = "(confirm_column IS NULL OR NOT EXISTS (SELECT FROM offboard.decommission_requests t \
-    WHERE t.confirm_column IS NULL AND t.replayed_at IS NOT NULL AND t.left_at IS NULL \
-    AND t.state IN ('pending', 'running', 'finishing') AND t.created_at < decommission_requests.created_at))";
+/// The tenants of the replayed departures that an erasure waits for, since they may bring the person to the system tenant.
+pub const AWAITED_TENANTS: &str = "SELECT coalesce(t.tenant_key, t.tenant_id) FROM offboard.decommission_requests t \
+    WHERE decommission_requests.confirm_column IS NOT NULL AND decommission_requests.tenant_key IS NULL \
+    AND t.confirm_column IS NULL AND t.replayed_at IS NOT NULL AND t.left_at IS NULL \
+    AND t.state IN ('pending', 'running', 'finishing') AND t.created_at < decommission_requests.created_at";
 
 /// A request that takes the place of a withdrawn one would be rejected as a second, so it waits until that is cancelled.
 const FOLLOWS_NO_WITHDRAWAL: &str = "NOT EXISTS (SELECT FROM offboard.decommission_requests w WHERE w.withdrawn_by IS NOT NULL \
@@ -73,8 +74,9 @@ pub fn longest_wait(conn: &mut PgConnection, worker: &Worker) -> Result<Option<f
 /// Verifies some of the requests that are new, due or not, so that a mistake shows at once. True if there were any.
 pub fn verify_new(conn: &mut PgConnection, plan: &Plan) -> Result<bool> {
     let pending = requests::table.filter(dsl::state.eq(State::Pending.to_string())).filter(dsl::tenant_key.is_null());
-    let pending = pending
-        .filter(diesel::dsl::sql::<diesel::sql_types::Bool>(&format!("{CAN_BE_VERIFIED} AND {FOLLOWS_NO_WITHDRAWAL}")));
+    let pending = pending.filter(diesel::dsl::sql::<diesel::sql_types::Bool>(&format!(
+        "NOT EXISTS ({AWAITED_TENANTS}) AND {FOLLOWS_NO_WITHDRAWAL}"
+    )));
     let new: Vec<Request> = pending.order(dsl::id).limit(VERIFIED_AT_ONCE).select(Request::as_select()).load(conn)?;
     for request in &new {
         if let Some(tenant) = verify_or_reject(conn, plan, request)? {

@@ -13,6 +13,8 @@ use crate::plan::{Person, Plan, is_person};
 use crate::tenants::Tenant;
 use crate::tenants::person::{self, Refusal};
 
+const IS_REPLAYED: &str = "SELECT FROM offboard.decommission_requests WHERE id = $1 AND replayed_at IS NOT NULL";
+
 #[derive(Clone, Default)]
 pub struct NewErasure {
     pub table: String,
@@ -114,6 +116,9 @@ fn refusal(conn: &mut PgConnection, plan: &Plan, claim: &Claim) -> Result<Option
     let person = claim.person();
     let customer = match person::find(conn, plan, &person)? {
         Ok(customer) => customer,
+        Err(Refusal::Tenants) if query(IS_REPLAYED).int(claim.request).execute(conn)? > 0 => {
+            return Ok(Some(Refusal::Returned));
+        }
         Err(refusal) => return Ok(Some(refusal)),
     };
     let confirmation = "SELECT ARRAY[coalesce(confirm_column, ''), coalesce(confirm_hash, '')] FROM offboard.decommission_requests WHERE id = $1";

@@ -26,6 +26,11 @@ pub enum Refusal {
     Staff,
     #[error("the person is a customer of a tenant, not of the system tenant, so that is the tenant's decision")]
     Tenants,
+    #[error(
+        "the person had been erased, and a restored backup has brought them back as a live tenant's customer; move their \
+         row and their objects to the system tenant"
+    )]
+    Returned,
     #[error("the person has already been anonymised")]
     Erased,
     #[error("the person is already being erased, by request {0}")]

@@ -9,6 +9,7 @@ use sha2::{Digest, Sha256};
 use crate::outside::hooks::add_hook;
 use crate::outside::receiver::Receiver;
 use crate::support::backup::{ONE, TWO};
+use crate::support::clinic::{NORTH, POLICY};
 use crate::support::{Output, Tenant, World, literal, outside};
 
 /// Its JSON, and its page.
@@ -204,4 +205,28 @@ fn the_list_of_leavers_has_each_departure_and_its_text_stays_text() {
     );
     assert_eq!((&rows[0][11], &w.run_json(&["status", "--leavers"])[0]["display_name"]), ("3", &json!(title)));
     assert!(!issue(&w, "proof").1.contains("<script"));
+}
+
+#[test]
+fn it_tells_of_traces_that_the_policy_allows_and_of_wiped_rows_that_were_written_to() {
+    let w = World::clinic();
+    w.sql("CREATE TABLE mails (id int PRIMARY KEY, rcpt text); INSERT INTO mails VALUES (1, 'user11@example.com')");
+    w.set_policy(&format!("{POLICY}\n[[rule]]\ntable = 'mails'\nrole = 'shared'\nreason = 'a log'\nallow = ['trace']"));
+    w.split(NORTH);
+    w.run(&["verify", NORTH.0]).ok();
+    let (_, html) = issue(&w, "first");
+    assert!(html.contains("found some, in 1 of the records and files. The issuer has chosen to keep 1"), "{html}");
+    assert!(!html.contains("written to again"), "{html}");
+
+    w.sql("UPDATE users SET email = 'back@example.com' WHERE id = 12");
+    w.run(&["cleanup"]);
+    assert!(issue(&w, "second").1.contains("1 wiped record written to again since"));
+}
+
+#[test]
+fn it_lists_no_archive_that_was_never_written() {
+    let w = World::papers();
+    w.split(ONE);
+    w.sql("INSERT INTO offboard.exports (key, sealed, request_id, tenant_id, store, expires_at) VALUES ('k', '', 1, '1', 'default', 'tomorrow')");
+    assert_eq!(issue(&w, "proof").0["exports_kept_until"], json!([]));
 }

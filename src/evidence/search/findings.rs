@@ -33,6 +33,9 @@ pub struct Finding {
     pub reason: String,
     /// Set for a trace, and for a place that should have been read.
     pub remedy: Option<String>,
+    /// It is a trace, and the policy accepts it.
+    #[serde(skip)]
+    pub is_allowed: bool,
 }
 
 impl Findings {
@@ -46,7 +49,7 @@ impl Findings {
 
     /// A sentence for each that fails, with its remedy.
     pub fn problems(&self) -> Vec<String> {
-        let sentence = |Finding { place, count: rows, reason, remedy }: &Finding| {
+        let sentence = |Finding { place, count: rows, reason, remedy, .. }: &Finding| {
             let rows = rows.map(|rows| format!(" ({})", count(rows, "row"))).unwrap_or_default();
             format!("{place}{rows}: {reason}; {}", remedy.as_deref().unwrap_or_default())
         };
@@ -83,17 +86,16 @@ impl Search<'_> {
             for (whose, counts) in counts {
                 for ((tenant, is_disproved), (rows, origins)) in self.by_tenant(counts) {
                     let what = origins.into_iter().map(describe).unique().take(SHOWN_ORIGINS).join(", ");
+                    let is_allowed = is_allowed && !is_disproved && matches!(whose, Whose::Nobody | Whose::Platform);
                     let (reason, remedy) = match whose {
                         Whose::Nobody if is_disproved => (format!("{what}, which a row that stays has too"), None),
                         _ if is_disproved => continue,
-                        Whose::Nobody | Whose::Platform if is_allowed => {
-                            (format!("a trace that the policy allows: {what}"), None)
-                        }
+                        _ if is_allowed => (format!("a trace that the policy allows: {what}"), None),
                         Whose::Nobody => (format!("a trace: {what}"), or_allow(remedy(table, name, column))),
                         Whose::Platform => (format!("a trace: {what}"), or_allow(OWED.to_owned())),
                         whose => (format!("{}: {what}", whereabouts(*whose, table.is_some())), None),
                     };
-                    all[tenant].0.push(Finding { place: place.clone(), count: Some(rows), reason, remedy });
+                    all[tenant].0.push(Finding { place: place.clone(), count: Some(rows), reason, remedy, is_allowed });
                 }
             }
         }
@@ -104,7 +106,13 @@ impl Search<'_> {
         };
         for findings in all {
             let reason = format!("not searched: {why}");
-            findings.0.push(Finding { place: name.to_owned(), count: None, reason, remedy: remedy.clone() });
+            findings.0.push(Finding {
+                place: name.to_owned(),
+                count: None,
+                reason,
+                remedy: remedy.clone(),
+                is_allowed: false,
+            });
         }
     }
 

@@ -32,11 +32,12 @@ pub const FAILED: &str = "SELECT request_id FROM offboard.searches WHERE places 
 /// Of two searches that overlap, the one that began later stands.
 pub fn put(conn: &mut PgConnection, request: i64, began: DateTime<Utc>, findings: &Findings) -> Result<()> {
     let traces: u64 = findings.failing().filter_map(|finding| finding.count).sum();
+    let allowed: u64 = findings.0.iter().filter(|finding| finding.is_allowed).filter_map(|finding| finding.count).sum();
     let unread = findings.0.iter().filter(|finding| finding.count.is_none()).count();
     let places = findings.failing().map(|finding| finding.place.clone()).unique().collect_vec();
     query(
-        "INSERT INTO offboard.searches VALUES ($1, $2::timestamptz, $3, $4, $5) ON CONFLICT (request_id) DO UPDATE \
-         SET searched_at = excluded.searched_at, traces = $3, unread = $4, places = $5 \
+        "INSERT INTO offboard.searches VALUES ($1, $2::timestamptz, $3, $4, $5, $6) ON CONFLICT (request_id) DO UPDATE \
+         SET searched_at = excluded.searched_at, traces = $3, unread = $4, places = $5, allowed = $6 \
          WHERE searches.searched_at <= excluded.searched_at",
     )
     .int(request)
@@ -44,6 +45,7 @@ pub fn put(conn: &mut PgConnection, request: i64, began: DateTime<Utc>, findings
     .int(traces as i64)
     .int(unread as i64)
     .texts(&places)
+    .int(allowed as i64)
     .execute(conn)
     .map(drop)
 }

@@ -102,6 +102,8 @@ pub struct Today {
     pub kept: Vec<Kept>,
     /// The wiped rows that remain, by table.
     pub anonymised: BTreeMap<String, u64>,
+    /// How many of those the application has written to again.
+    pub written_since: u64,
     /// When each export that still exists expires.
     pub exports_kept_until: Vec<Time>,
     /// Whether files or messages of the tenant's are still in the outbox.
@@ -129,6 +131,8 @@ pub struct Kept {
     rule: String,
     #[serde(skip_serializing)]
     needed: bool,
+    #[serde(skip_serializing)]
+    last_date: String,
     #[serde(default)]
     pub why: String,
     pub blocks: u64,
@@ -165,6 +169,8 @@ pub struct Confirmed {
 pub struct Search {
     pub searched_at: Time,
     pub traces: u64,
+    /// Those that the policy accepts, which `traces` leaves out.
+    pub allowed: u64,
     /// How many tables and stores it could not read.
     pub unread: u64,
 }
@@ -183,7 +189,9 @@ pub fn read(conn: &mut PgConnection, app: &App, request: &Request) -> Result<Cer
     let (receipt, settings) = (request.read_receipt()?, &app.settings.certificate);
     let mut today: Today = query(include_str!("today.sql")).int(id).rows(conn)?.remove(0);
     let plan = vault::draft_plan(conn, app)?;
-    today.kept.iter_mut().for_each(|kept| kept.why = why(plan.as_ref(), kept));
+    for kept in &mut today.kept {
+        kept.why = why(conn, plan.as_ref(), kept)?;
+    }
     let completed_at = request.finished_at.unwrap_or(request.created_at);
     let lapse = |backups| completed_at.checked_add_signed(chrono::TimeDelta::from_std(backups).ok()?);
     Ok(Certificate {
@@ -214,13 +222,20 @@ pub fn read(conn: &mut PgConnection, app: &App, request: &Request) -> Result<Cer
     })
 }
 
-fn why(plan: Option<&Plan>, kept: &Kept) -> String {
+fn why(conn: &mut PgConnection, plan: Option<&Plan>, kept: &Kept) -> Result<String> {
     let rules = plan.and_then(|plan| plan.table(&kept.table)).into_iter().flat_map(|table| &table.rules);
     let rule = rules.into_iter().find(|rule| rule.filter_text() == kept.rule).map(|rule| &rule.spec);
-    match (rule.and_then(|rule| rule.reason.as_ref()), rule.and_then(|rule| rule.retain)) {
+    // A `retain` that has been shortened since does not explain their dates.
+    let mut explains = |retain: String| {
+        let reaches = query("SELECT offboard.expiry($1::timestamptz, $2::interval, $3::boolean) >= $4::timestamptz");
+        let year_end = rule.is_some_and(|rule| rule.from_year_end).to_string();
+        let terms = [&kept.last_date, &retain, &year_end, &kept.last_expiry.to_rfc3339()];
+        terms.into_iter().fold(reaches, |reaches, term| reaches.text(term.as_str())).value(conn)
+    };
+    Ok(match (rule.and_then(|rule| rule.reason.as_ref()), rule.and_then(|rule| rule.retain)) {
         _ if kept.needed => "other kept records refer to them".to_owned(),
         (Some(reason), _) => reason.get_ref().clone(),
-        (None, Some(retain)) => format!("a retention period of {}", retain.in_words()),
-        (None, None) => "a retention period".to_owned(),
-    }
+        (None, Some(retain)) if explains(retain.to_string())? => format!("a retention period of {}", retain.in_words()),
+        (None, _) => "a retention period".to_owned(),
+    })
 }

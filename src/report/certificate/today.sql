@@ -15,12 +15,13 @@ SELECT
         SELECT object_table AS table, rule, needed, b.id IN (SELECT id FROM offboard.held_blocks) AS is_held,
                expires_at <= now() AS is_lapsed, tenants && ARRAY(SELECT tenant_id FROM offboard.undo_windows) AS awaits_undo,
                count(*) AS blocks, sum(size) AS rows,
-               min(expires_at) AS first_expiry, max(expires_at) AS last_expiry
+               min(expires_at) AS first_expiry, max(expires_at) AS last_expiry, max(dated_at) AS last_date
         FROM offboard.blocks b WHERE tenant = ANY (tenants) OR b.id IN (SELECT block_id FROM offboard.blocks_naming WHERE person = tenant)
         GROUP BY 1, 2, 3, 4, 5, 6 ORDER BY 3, 1, 2, 4, 5, 6) kept) AS kept,
     (SELECT coalesce(json_object_agg(table_name, count), '{}') FROM (
         SELECT table_name, count(*) FROM offboard.tombstones WHERE tenant_id = tenant AND revived_at IS NULL GROUP BY 1) t) AS anonymised,
-    ARRAY(SELECT expires_at FROM offboard.exports_about WHERE leaver = tenant ORDER BY 1) AS exports_kept_until,
+    (SELECT count(changed_at) FROM offboard.tombstones WHERE tenant_id = tenant AND revived_at IS NULL) AS written_since,
+    ARRAY(SELECT expires_at FROM offboard.exports_about WHERE leaver = tenant AND written_at IS NOT NULL ORDER BY 1) AS exports_kept_until,
     EXISTS (SELECT FROM offboard.outbox WHERE tenant_id = tenant AND task <> 'hook') AS has_work_left,
     (SELECT count(*) > 1 FROM offboard.decommission_requests WHERE tenant_key = tenant AND split_at IS NOT NULL AND state <> 'undone')
         OR NOT EXISTS (SELECT FROM offboard.departed_tenants WHERE tenant_id = tenant) AS is_key_reused,
@@ -36,6 +37,6 @@ SELECT
           FROM since WHERE action = 'hook.confirmed' AND detail ->> 'when' <> 'undone'
           GROUP BY detail ->> 'hook', detail ->> 'when' ORDER BY max(at)) AS confirmed,
     ARRAY(SELECT target FROM offboard.outbox WHERE request_id = request.id AND data ->> 'when' = 'final' ORDER BY 1) AS unconfirmed,
-    (SELECT json_build_object('searched_at', searched_at, 'traces', traces, 'unread', unread)
+    (SELECT json_build_object('searched_at', searched_at, 'traces', traces, 'allowed', allowed, 'unread', unread)
      FROM offboard.searches WHERE request_id = request.id) AS search
 FROM request

@@ -122,6 +122,7 @@ impl Certificate {
                     "Wiped records ({anonymised}) remain while others refer to them. They may keep a signer's name."
                 )
             }),
+            some(today.written_since, "wiped record", "written to again since, so that personal details may be back"),
             some(
                 self.total(|it| it.held),
                 "record",
@@ -159,10 +160,14 @@ impl Certificate {
         let search = match &self.today.search {
             None => format!("The database has not been searched for traces of the {} yet.", self.subject()),
             Some(search) => {
-                let found = if search.traces == 0 {
-                    "none".to_owned()
-                } else {
-                    format!("some, in {} of the records and files", search.traces)
+                let found = match (search.traces + search.allowed, search.allowed) {
+                    (0, _) => "none".to_owned(),
+                    (all, 0) => format!("some, in {all} of the records and files"),
+                    (all, kept) => {
+                        format!(
+                            "some, in {all} of the records and files. The issuer has chosen to keep {kept} of those"
+                        )
+                    }
                 };
                 let unread = (search.unread > 0)
                     .then(|| format!(" It could not read {} of the tables and stores.", search.unread));

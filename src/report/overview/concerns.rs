@@ -15,6 +15,7 @@ use crate::evidence::doubts;
 use crate::evidence::search::record;
 use crate::outbox;
 use crate::requests::Request;
+use crate::requests::admission::AWAITED_TENANTS;
 use crate::tenants::changed;
 use crate::words::{count, shell_word};
 
@@ -43,7 +44,8 @@ impl Concern {
             Concern::Braked => IS_BRAKED.to_owned(),
             Concern::Held => {
                 format!(
-                    "state IN ('pending', 'running', 'finishing') AND (not_before > now()) IS NOT TRUE AND {IS_HELD}"
+                    "state IN ('pending', 'running', 'finishing') AND (not_before > now()) IS NOT TRUE \
+                     AND ({IS_HELD} OR EXISTS ({AWAITED_TENANTS} INTERSECT SELECT tenant_id FROM offboard.held_tenants))"
                 )
             }
             Concern::Doubted => is_doubted,

@@ -23,6 +23,7 @@ use crate::split::turn::FAIR_TURN;
 use crate::split::{Applied, Client, End, Goal, Order, receipt};
 use crate::tenants::person::Refusal;
 use crate::tenants::{self, approval, departed};
+use crate::vault::purge::expiries;
 use crate::{files, outbox};
 
 const EDITED: &str = "the policy was edited in a way that could destroy more; review it with `offboard approve`";
@@ -75,7 +76,8 @@ impl Client for Splitting {
             flag::renew(conn, plan, &request)?;
             files::containers::remember(conn, plan, tenant)?;
             outbox::queue_after_hooks(conn, &self.seal, plan, self.id, tenant)?;
-            let (subject, detail) = (&owner(self.id), Some(serde_json::json!({ "tenant_id": tenant })));
+            let detail = serde_json::json!({ "tenant_id": tenant, "retentions": plan.retentions_by_table() });
+            let (subject, detail) = (&owner(self.id), Some(detail));
             audit::record(
                 conn,
                 Entry { actor: audit::OFFBOARD, action: "request.split", subject, reason: None, detail },
@@ -169,6 +171,7 @@ pub fn conclude(conn: &mut PgConnection, seal: &Seal, plan: &Plan, settings: &Se
         return Ok(());
     }
     depart(conn, id, request.tenant())?;
+    expiries::outlast_the_first(conn, plan, id, request.tenant())?;
     query("UPDATE offboard.decommission_requests SET confirm_hash = NULL WHERE id = $1 AND confirm_hash IS NOT NULL")
         .int(id)
         .execute(conn)?;

@@ -1,6 +1,7 @@
 //! Destroys the blocks whose retention has lapsed and that are under no legal hold.
 
 pub mod dates;
+pub mod expiries;
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -11,11 +12,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use self::dates::Undated;
+use self::expiries::extend;
 use super::{large_objects, pieces};
 use crate::app::App;
 use crate::audit::Entry;
 use crate::db::{pause, query};
-use crate::plan::{OUTLAST_NEEDERS, Plan};
+use crate::plan::Plan;
 use crate::seal::Seal;
 use crate::settings::Settings;
 use crate::{audit, files, sql};
@@ -89,17 +91,6 @@ pub fn forget_needs(conn: &mut PgConnection) -> Result<()> {
 pub fn foresee_expiries(conn: &mut PgConnection, plan: &Plan, settings: &Settings) -> Result<Undated> {
     let undated = dates::foresee(conn, plan, settings)?;
     extend(conn, plan).map(|()| undated)
-}
-
-/// Moves expiries out to what today's `retain` gives. They never move in.
-fn extend(conn: &mut PgConnection, plan: &Plan) -> Result<()> {
-    let extended = plan.extend_retention().map_or(Ok(0), |sql| query(sql).execute(conn))?;
-    // A split dates the blocks that it needs, so this long statement can matter only now, or before one is purged.
-    let is_due = "SELECT FROM offboard.blocks WHERE needed AND expires_at <= now() LIMIT 1";
-    if extended > 0 || query(is_due).execute(conn)? > 0 {
-        query(OUTLAST_NEEDERS).execute(conn)?;
-    }
-    Ok(())
 }
 
 /// Notes which blocks' objects have gone some other way, so that no later row with the key joins their history.

@@ -4,6 +4,7 @@ mod chain;
 mod copies;
 mod recovery;
 mod replay;
+mod truth;
 
 use std::collections::BTreeMap;
 use std::fs;
