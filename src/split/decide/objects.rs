@@ -63,17 +63,13 @@ pub fn join_owners(reach: &Reach) -> Vec<Statement> {
 fn abandoned<'t>(reach: &Reach, table: &'t Table, rule: &'t Rule, claimed: &Condition) -> Vec<Listing<'t>> {
     let own = reach.plan.ways(table, &rule.tenant, Tenants::Scope, &[]);
     let own = own.into_iter().chain(reach.plan.way_to_stranded(table, rule)).chain(possessions(reach, table, rule));
-    let sets: [(Vec<Way>, Condition); 2] = [
-        (own.collect(), Condition::Always),
-        (reach.plan.ways(table, &rule.tenant, Tenants::Nearby, &[]), has_record_by_scope(reach, table)),
-    ];
-    let mut listings = Vec::new();
-    for (ways, condition) in sets.into_iter().filter(|(_, condition)| !condition.is_never()) {
-        listings.extend(
-            ways.iter().map(|way| {
-                Listing::along(table, rule, way, Fate::Block).only(sql::not(claimed)).only(condition.clone())
-            }),
-        );
+    let unclaimed = |way: &Way| Listing::along(table, rule, way, Fate::Block).only(sql::not(claimed));
+    let mut listings = own.map(|way| unclaimed(&way)).collect_vec();
+    // Joined by OR, these would read every object that the system tenant has ever received.
+    let tests = has_record_by_scope(reach, table);
+    for way in reach.plan.ways(table, &rule.tenant, Tenants::Nearby, &[]) {
+        let first_by = |(at, test)| unclaimed(&way).only(sql::all![test, sql::not(sql::any_of(&tests[..at]))]);
+        listings.extend(tests.iter().enumerate().map(first_by));
     }
     listings
 }
@@ -119,19 +115,21 @@ fn is_not_departed_staff(reach: &Reach, link: &Link) -> Condition {
     sql::all![sql::any![is_unlisted, earlier], now.map(is_none_of)]
 }
 
-/// True for an object on which one of the scope's tenants has a record, visible or blocked.
-fn has_record_by_scope(reach: &Reach, table: &Table) -> Condition {
+/// The tests for an object on which one of the scope's tenants has a record, visible or blocked.
+fn has_record_by_scope(reach: &Reach, table: &Table) -> Vec<Condition> {
     let mut tests = Vec::new();
     for (records, rule, link, decides) in reach.plan.records_on(table).into_iter().filter(|_| !reach.plan.is_erasure())
     {
         let theirs = reach.plan.has_own(records, rule, Tenants::Scope);
         if !theirs.is_never() {
-            tests.push(reach.plan.is_pointed_at(link, sql::all![&rule.condition, decides, theirs]));
+            tests.push(reach.plan.is_pointed_at(link, sql::all![&rule.condition, decides, theirs]).into());
         }
     }
     if !tests.is_empty() {
-        let block = awaiting(table, &key_text(&table.key, table.columns()));
-        tests.push(format!("EXISTS (SELECT {block} AND ob_b.tenants && $1)"));
+        let any = |key: &str| format!("EXISTS (SELECT {} AND ob_b.tenants && $1)", awaiting(table, key));
+        // No index leads from a block to its object, so first ask whether there is such a block at all.
+        let is_its = format!("({}) IS TRUE", any(&key_text(&table.key, table.columns())));
+        tests.push(sql::all![any("ob_b.object_key"), is_its]);
     }
-    sql::any_of(tests)
+    tests
 }

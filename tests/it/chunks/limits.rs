@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{HOLD, confirm_trigger};
+use crate::shapes::shape::{ACME, rule, with_orgs};
 use crate::support::clinic::{NORTH, SOUTH};
 use crate::support::crowd::seeds;
 use crate::support::{Proxy, Tenant, World};
@@ -41,7 +42,8 @@ fn no_transaction_takes_more_than_its_share_even_under_counter_triggers() {
         let w = World::quiet_crowd().in_chunks_of(25);
         w.sql(
             "INSERT INTO users SELECT n, north(), (ARRAY['vet', 'client'])[1 + n % 2], n, '', 'Name' FROM generate_series(100, 159) n;
-             INSERT INTO pets (id, clinic_id, name, created_at) SELECT n, north(), 'Pet', now() FROM generate_series(100, 119) n;
+             CREATE INDEX ON pets (photo_key text_pattern_ops);
+         INSERT INTO pets (id, clinic_id, name, created_at) SELECT n, north(), 'Pet', now() FROM generate_series(100, 119) n;
              INSERT INTO reports SELECT n, north(), 100 + n % 20, 11, NULL, NULL, NULL, now(), '' FROM generate_series(100, 179) n;
              INSERT INTO appointments SELECT n, north(), CASE WHEN n < 120 THEN n ELSE 1 END, 11, now() FROM generate_series(100, 149) n;
              INSERT INTO doses SELECT n, CASE WHEN n < 160 THEN 149 ELSE n - 60 END FROM generate_series(100, 199) n",
@@ -140,4 +142,23 @@ fn the_purge_goes_in_batches_and_a_hold_between_them_saves_the_rest() {
     assert_eq!(w.blocks(), rest);
     assert_eq!(w.value("SELECT sum(size) FROM offboard.blocks"), w.count(w.open_vault()).to_string());
     assert_eq!(w.ids(&format!("pets WHERE clinic_id = '{}'", SOUTH.0)), [2, 6]);
+}
+
+#[test]
+fn a_split_does_not_read_all_that_the_system_tenant_has_received() {
+    let schema = "CREATE TABLE pets (id int PRIMARY KEY, org_id int REFERENCES orgs); CREATE INDEX ON pets (org_id);
+        CREATE TABLE reports (id int PRIMARY KEY, org_id int REFERENCES orgs, pet_id int REFERENCES pets);
+        INSERT INTO pets SELECT n, CASE WHEN n < 3 THEN n ELSE 0 END FROM generate_series(1, 50000) n;
+        INSERT INTO reports VALUES (1, 1, 1), (2, 2, 2), (3, 1, 3); ANALYZE";
+    let rules = [rule("pets", "object", "retain = '5y'"), rule("reports", "record", "object = 'pet_id'")];
+    let w = with_orgs(schema, &rules.concat());
+    w.split(ACME);
+    // A session reports what it has read when it ends.
+    let others = "pg_stat_activity WHERE datname = current_database() AND application_name LIKE 'offboard%'";
+    w.wait_for_rows(&format!("SELECT count(*) FROM {others}"), &["0"]);
+    let pets = |what: &str| format!("SELECT {what} FROM pg_stat_user_tables WHERE relname = 'pets'");
+    w.wait_for_rows(&pets("n_tup_del"), &["2"]);
+    let read: u64 = w.value(&pets("seq_tup_read + idx_tup_fetch")).parse().unwrap();
+    assert!(read < 50_000, "{read}");
+    assert_eq!((w.ids("pets WHERE id < 5"), w.ids("reports"), w.count("pets")), (vec![2, 4], vec![2], 49_998));
 }
