@@ -135,6 +135,9 @@ fn compile(conn: &mut PgConnection, probe: &Probe) -> Result<Option<Diagnostic>>
             let message = format!("`{}` does not compile, so every split would fail: {error}", probe.key);
             let help = match probe.key {
                 "system" | "protected" => "write a value of the tenant's key",
+                "files" if error.to_string().contains("textanycat") => {
+                    "give one key, or name a column that holds the list"
+                }
                 _ => "write an SQL expression; text goes in single quotes, and a name with capitals in double quotes",
             };
             Ok(Some(Diagnostic::error(Code::BadSql, message, help).at(probe.span.clone())))

@@ -21,7 +21,13 @@ pub type Files = Spool<(String, String)>;
 pub fn named(conn: &mut PgConnection, plan: &Plan, selections: &[Selection], tenants: &[String]) -> Result<[Files; 2]> {
     let mut found = [Spool::new()?, Spool::new()?];
     for source in plan.file_sources() {
-        let FileSource { table, rule, store, ref key, column, is_prefix, .. } = source;
+        let FileSource { table, rule, store, column, is_prefix, text, .. } = source;
+        // A row that has outlasted its tenant may have built its key from what was wiped then.
+        let earlier = format!("ob_e.results ->> {}", sql::literal(text.get_ref()));
+        let key = match plan.reads(table, text).reads_other_rows() {
+            true => format!("coalesce({}, {})", plan.entry(table, &earlier, "true"), source.key),
+            false => source.key.clone(),
+        };
         let of_table = selections.iter().filter(|selection| selection.table.id == table.id);
         let exported = of_table.filter(|selection| column.is_none_or(|name| selection.columns.contains(&name)));
         for (_, condition) in exported.flat_map(|s| &s.conditions).filter(|(other, _)| other.index == rule.index) {

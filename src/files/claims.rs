@@ -118,26 +118,19 @@ pub fn named_by_rows(
         )
     });
     // Its key may have been built from what the split has wiped since.
-    let is_remembered =
-        |source: &&FileSource| !source.table.key.is_empty() && plan.reads(source.table, source.text).reads_other_rows();
-    let remembered = sources.iter().filter(is_remembered).map(|source| {
-        let result = format!("results ->> {}", sql::literal(source.text.get_ref()));
-        let key = if source.is_prefix { format!("rtrim({result}, '/')") } else { format!("({result})") };
-        let entries = source.table.registered("entries", &format!("{key} AS ob_key"), wanted(&key, source.is_prefix));
-        let stays = sql::all![source.table.is_row("ob_e"), "ob_key IS NOT NULL", sql::not(goes(source.table))];
-        format!(
-            "SELECT {}, ob_key, {} FROM {entries} ob_e JOIN {} ON {stays}",
-            sql::literal(source.store),
-            source.is_prefix,
-            source.table.scan()
-        )
+    let remembered = sources.iter().filter(|_| plan.catalog.has_entries).filter_map(|source| {
+        let key = if source.is_prefix { "rtrim(ob_key, '/')" } else { "ob_key" };
+        let entries = source.remembered(wanted(key, source.is_prefix))?;
+        let stays = sql::all![source.table.is_row("ob_e"), sql::not(goes(source.table))];
+        let (store, scan) = (sql::literal(source.store), source.table.scan());
+        Some(format!("SELECT {store}, {key}, {} FROM {entries} ob_e JOIN {scan} ON {stays}", source.is_prefix))
     });
     selects.chain(remembered).chain(["SELECT '', '', false WHERE false".to_owned()]).join("\nUNION ALL ")
 }
 
 /// A source's key, or its prefix without the closing slash.
 pub fn key_of(source: &FileSource) -> String {
-    if source.is_prefix { format!("rtrim({}, '/')", source.key) } else { source.key.clone() }
+    if source.is_prefix { format!("rtrim({}, '/')", source.as_written) } else { source.key.clone() }
 }
 
 /// The rows whose value of `source` keeps a file: those of its rule, and those for which the policy does not say.
@@ -150,7 +143,12 @@ pub fn protecting_rows(plan: &Plan, source: &FileSource) -> Condition {
         None => true,
     };
     let is_named = sql::any![&source.rule.condition, sql::not(source.table.under(explains))];
-    sql::all![is_named, outlasts_the_wipe(plan, source).then(|| format!("NOT {}", is_tombstone(source.table)))]
+    let is_not_hollow = (source.key != source.as_written).then(|| format!("{} IS NOT NULL", source.key));
+    sql::all![
+        is_named,
+        is_not_hollow,
+        outlasts_the_wipe(plan, source).then(|| format!("NOT {}", is_tombstone(source.table)))
+    ]
 }
 
 /// Whether an anonymised row would go on naming the file, as by its key, although the policy keeps nothing for that.

@@ -9,6 +9,7 @@ use itertools::Itertools;
 use super::Session;
 use crate::db::query;
 use crate::plan::{Plan, is_person};
+use crate::sql;
 use crate::stores::key;
 
 pub struct Place<'a> {
@@ -18,7 +19,7 @@ pub struct Place<'a> {
     pub is_bucket: bool,
     /// It is one folder, which the tenant's values alone lead to.
     pub is_plain: bool,
-    /// Another tenant has it too, such as one that has taken the slug since.
+    /// Another tenant has or had it too, such as one that has taken the slug since.
     pub is_taken: bool,
 }
 
@@ -31,7 +32,19 @@ impl Place<'_> {
 /// Keeps the values that name the tenant's containers, which its split is about to wipe.
 pub fn remember(conn: &mut PgConnection, plan: &Plan, tenant: &str) -> Result<()> {
     let insert = plan.keeping_container_values().filter(|_| !is_person(tenant));
-    insert.map_or(Ok(()), |insert| query(insert).text(tenant).execute(conn).map(drop))
+    insert.map_or(Ok(()), |insert| query(insert).text(tenant).execute(conn).and_then(|_| note_lost(conn, plan)))
+}
+
+/// Notes the departed tenants' containers that a live tenant has taken, since that one may be renamed or leave in turn.
+pub fn note_lost(conn: &mut PgConnection, plan: &Plan) -> Result<()> {
+    if plan.keeping_container_values().is_none() {
+        return Ok(());
+    }
+    let done = "SELECT d.tenant_id FROM offboard.departed_tenants d JOIN offboard.decommission_requests r ON r.id = d.request_id \
+                WHERE r.state = 'done' AND NOT offboard.is_person(d.tenant_id)";
+    let update =
+        format!(include_str!("note_lost.sql"), own = plan.select_containers(done), theirs = plan.claimed_containers());
+    query(update).execute(conn).map(drop)
 }
 
 /// By tenant. One with NULL in a column has no container of that template.
@@ -46,12 +59,16 @@ pub fn of_each<'a>(
     }
     // No two tenants have one key, so only other columns call for a look at the others.
     let theirs = format!("{} WHERE {}", plan.claimed_containers(), plan.keeping_container_values().is_some());
+    let is_lost = plan.catalog.has_entries.then_some(
+        "EXISTS (SELECT FROM offboard.departed_tenants WHERE tenant_id = own.key AND offboard.digest(store, prefix) = ANY (lost_containers))",
+    );
+    let is_taken = sql::any!["count(theirs.key) > 0", is_lost];
     let select = format!(
-        "SELECT json_build_array(own.key, own.at, prefix, own.is_plain, count(theirs.key) > 0)
+        "SELECT json_build_array(own.key, own.at, prefix, own.is_plain, {is_taken})
          FROM ({}) own (key, at, store, prefix, is_plain)
          LEFT JOIN (SELECT key, store AS their_store, prefix AS their_prefix FROM {theirs}) theirs
              ON (their_store, their_prefix) = (store, prefix) AND theirs.key <> own.key
-         GROUP BY own.key, own.at, prefix, own.is_plain ORDER BY own.at",
+         GROUP BY own.key, own.at, store, prefix, own.is_plain ORDER BY own.at",
         plan.select_containers("SELECT unnest($1)")
     );
     let rows: Vec<(String, usize, String, bool, bool)> = query(select).texts(tenants).column(conn)?;

@@ -99,6 +99,7 @@ fn queue_sweeps(session: &Session) -> Result<()> {
     if plan.policy.tenant.containers.is_empty() {
         return Ok(());
     }
+    session.app.db.blocking(|conn| containers::note_lost(conn, plan))?;
     let select = format!(include_str!("sweepable.sql"), grace = Grace::SQL);
     let tenants: Vec<(String, Grace, bool)> = session.app.db.blocking(|conn| query(select).column(conn))?;
     // The cleanup is about to delete files of these, which may leave a container empty.

@@ -6,7 +6,7 @@ SELECT a.*, CASE
                    successor_id, successor_name, confirm_column, confirm_hash, database_role, suspended_at, split_at,
                    -- A backup is seldom older, so a block with an earlier date gets it again from the restored rows.
                    CASE a.action WHEN 'request.done' THEN (
-                       SELECT jsonb_object_agg(offboard.block_digest(object_table, object_key), ceil(extract(epoch FROM dated_at)))
+                       SELECT jsonb_object_agg(offboard.digest(object_table, object_key), ceil(extract(epoch FROM dated_at)))
                        FROM (SELECT * FROM offboard.blocks
                              WHERE dated_at > r.split_at - interval '100 days' AND dated_at <> blocked_at AND r.tenant_key = ANY (tenants)
                              ORDER BY dated_at DESC LIMIT 10000) recent) END AS dates

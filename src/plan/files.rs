@@ -1,5 +1,9 @@
 //! Where rows name files.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use super::Plan;
 use super::fields::texts_in;
 use super::model::{Rule, Table};
@@ -15,6 +19,8 @@ pub const CREATE_FILE_LIST: &str = "CREATE TEMP TABLE IF NOT EXISTS pg_temp.ob_f
 const UTF8: &str = "^(0[1-9a-f]|[1-7].|(c[2-9a-f]|d.|e0[ab].|e[1-9abcef][89ab].|ed[89].\
                     |(f0[9ab].|f[1-3][89ab].|f48.)[89ab].)[89ab].)*$";
 
+static LITERAL: LazyLock<Regex> = LazyLock::new(|| Regex::new("'((?:[^']|'')*)'").unwrap());
+
 /// One entry of a rule's `files`. The rows that it applies to are those that meet `rule.condition`.
 pub struct FileSource<'a> {
     pub table: &'a Table,
@@ -22,6 +28,8 @@ pub struct FileSource<'a> {
     pub store: &'a str,
     /// The key or the prefix, as a text expression over [`FileSource::rows`]. NULL means no file.
     pub key: String,
+    /// As `key`, but for a prefix that is hollow, so that the policy's own expression can be indexed.
+    pub as_written: String,
     /// For a column with several files, their names or URLs as an array.
     list: Option<String>,
     /// False for what the column's default names, such as a stock picture, which is the application's.
@@ -55,19 +63,31 @@ pub fn sources<'a>(table: &'a Table, rule: &'a Rule) -> impl Iterator<Item = Fil
         let found = column.and_then(|name| table.relation.column(name));
         let list = found.and_then(|column| list_in(column, &key));
         let written = format!("{}::text", if list.is_some() { "ob_file" } else { &key });
+        let as_written = files.base.iter().fold(written.clone(), |url, base| key_in_url(&url, base.get_ref()));
+        let hollow = if let FileKey::Prefix(text) = &files.key { hollow_prefixes(text.get_ref()) } else { Vec::new() };
         FileSource {
             table,
             rule,
             store: &files.store,
             text: files.key.text(),
             is_own: found.and_then(|column| is_no_default(column, &written)),
-            key: files.base.iter().fold(written, |url, base| key_in_url(&url, base.get_ref())),
+            key: hollow.iter().fold(as_written.clone(), |key, folder| format!("nullif({key}, '{folder}')")),
+            as_written,
             list,
             base: files.base.as_ref(),
             column: column.map(String::as_str),
             is_prefix: matches!(files.key, FileKey::Prefix(_)),
         }
     })
+}
+
+/// What a prefix such as `'thumbnails/' || image` gives when the row's part is empty: everybody's folder. Each is as it
+/// stands between its quotes.
+fn hollow_prefixes(expression: &str) -> Vec<&str> {
+    let literals = LITERAL.captures_iter(expression).map(|literal| literal.extract());
+    let parts = literals.filter(|(quoted, _)| *quoted != expression.trim());
+    // In the pattern of `format`, it is what comes before the first value.
+    parts.filter_map(|(_, [text])| text.split('%').next()).filter(|head| head.ends_with('/') && *head != "/").collect()
 }
 
 /// The files in `value` as an array, if the column has several.
@@ -100,12 +120,16 @@ fn key_in_url(url: &str, base: &str) -> String {
         Some("" | "http:" | "https:") => "(?:[hH][tT][tT][pP][sS]?:)?//".to_owned(),
         Some(scheme) => scheme.chars().map(in_any_case).chain(["//".to_owned()]).collect(),
     };
+    // S3 reads a plus in a path as a space, and writes its own URLs so.
+    let is_s3 = [".amazonaws.com", ".cloudfront.net"].iter().any(|domain| host.to_lowercase().ends_with(domain));
     let host: String = host.chars().map(in_any_case).collect();
     let path: String = path.trim_end_matches('/').chars().map(exactly).collect();
     // After a bare scheme, as in `file://`, the key starts at once.
     let slash = if rest == Some("") { "" } else { "/" };
     let pattern = sql::literal(&format!("^{start}{host}{path}{slash}([^?#]*)"));
-    format!("({})", format!(include_str!("url_key.sql"), url = url, pattern = pattern, utf8 = UTF8).trim_end())
+    let path = format!("substring({url} COLLATE \"C\" FROM {pattern})");
+    let path = if is_s3 { format!("replace({path}, '+', ' ')") } else { path };
+    format!("({})", format!(include_str!("url_key.sql"), path = path, utf8 = UTF8).trim_end())
 }
 
 impl FileSource<'_> {
@@ -127,7 +151,8 @@ impl FileSource<'_> {
         }
     }
 
-    fn own_key(&self) -> String {
+    /// As `key`, but NULL for a file that is the application's.
+    pub fn own_key(&self) -> String {
         self.is_own.iter().fold(self.key.clone(), |key, is_own| format!("CASE WHEN {is_own} THEN {key} END"))
     }
 
@@ -148,15 +173,33 @@ impl FileSource<'_> {
         serde_json::json!([self.store, text, self.is_prefix, self.rule.filter_text()]).to_string()
     }
 
-    /// Adds the files of the rows that `rows` joins to, as `ob_w` with `ob_tenant`, to the list.
-    pub fn collect(&self, rows: &str, condition: impl Into<Condition>, block: &str) -> String {
+    /// A FROM item with the key of each row that has an entry, and as `ob_key` what an expression gave before the split.
+    /// One that the policy no longer has is taken for this one's earlier form. `wanted` may test `ob_key` and `ob_text`.
+    pub fn remembered(&self, wanted: impl Into<Condition>) -> Option<String> {
+        let all = self.table.rules.iter().flat_map(|rule| {
+            let assigned = rule.spec.moves.iter().chain(&rule.spec.set).map(|assignment| &assignment.value);
+            rule.spec.files.iter().map(|files| files.key.text()).chain(assigned)
+        });
+        let others = sql::literals(all.map(|text| text.get_ref()).filter(|text| *text != self.text.get_ref()));
+        let results = "entries, jsonb_each_text(results) ob_r (ob_text, ob_key)";
+        let wanted = sql::all![format!("ob_text <> ALL ({others}) AND ob_key IS NOT NULL"), wanted];
+        (self.column.is_none() && !self.table.key.is_empty()).then(|| self.table.registered(results, "ob_key", wanted))
+    }
+
+    /// Adds the files of the tombstones that `rows` joins to, as `ob_w` with `ob_tenant`, to the list. What their wipe
+    /// wrote, such as a stock picture, is the application's.
+    pub fn collect(&self, rows: &str, condition: impl Into<Condition>) -> String {
+        let is_their_own = self.column.map(|name| {
+            let wiped = self.table.tombstone(&self.table.key_as_stored(), &format!("marks -> {}", sql::literal(name)));
+            format!("to_jsonb({}) IS DISTINCT FROM {wiped}", self.table.column(name))
+        });
         format!(
-            "INSERT INTO pg_temp.ob_files SELECT ob_w.ob_tenant::text, {}, {key}, {}, {block} FROM {} JOIN {rows} ob_w ON {} WHERE {}",
+            "INSERT INTO pg_temp.ob_files SELECT ob_w.ob_tenant::text, {}, {key}, {}, NULL FROM {} JOIN {rows} ob_w ON {} WHERE {}",
             sql::literal(self.store),
             self.is_prefix,
             self.rows(),
             self.table.is_row("ob_w"),
-            sql::all![condition, format!("{} IS NOT NULL", self.own_key())],
+            sql::all![condition, is_their_own, format!("{} IS NOT NULL", self.own_key())],
             key = self.own_key(),
         )
     }

@@ -43,7 +43,8 @@ pub fn probes(plan: &Plan) -> Vec<Probe> {
         }
         for files in &spec.files {
             if let FileKey::Expression(text) | FileKey::Prefix(text) = &files.key {
-                add("files", text, &|sql| condition(table)(format!("{sql}::text IS NULL")));
+                // This function takes any type but an array, whose text would be no key.
+                add("files", text, &|sql| condition(table)(format!("{sql}::text = textanycat('', (SELECT {sql}))")));
             }
         }
         // An entry that did not resolve would put the two lists out of step.

@@ -79,7 +79,7 @@ impl Plan {
                 !blanks.is_empty(),
             ),
             wiping: Unsigning {
-                files: sources.map(|source| source.collect(&chosen, Condition::Always, "NULL")).unique().collect(),
+                files: sources.map(|source| source.collect(&chosen, Condition::Always)).unique().collect(),
                 wipe: wipe_and_mark(
                     table,
                     &chosen,
@@ -116,7 +116,7 @@ impl Plan {
                 assignments = format!("{} = {}", sql::ident(key), table.column(key));
             }
             Unsigning {
-                files: files::sources(table, rule).map(|source| source.collect(&chosen, condition, "NULL")).collect(),
+                files: files::sources(table, rule).map(|source| source.collect(&chosen, condition)).collect(),
                 wipe: wipe_and_mark(
                     table,
                     &chosen,
@@ -151,7 +151,7 @@ impl Plan {
         let wiped = format!("signature || {}", sql::literals(table.always_signed()));
         let wipe = wipe_and_mark(table, &pending, &assignments, is_due("ob_rows"), "signature = '{}'", &wiped);
         Some(Unsigning {
-            files: sources.map(|source| source.collect(&pending, is_due("ob_w"), "NULL")).unique().collect(),
+            files: sources.map(|source| source.collect(&pending, is_due("ob_w"))).unique().collect(),
             wipe,
         })
     }

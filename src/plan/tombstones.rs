@@ -128,11 +128,8 @@ impl Plan {
 
         let select = |condition: Condition| format!("SELECT ob_t.ob_id FROM {rows} WHERE {condition}");
         let (mut obstacles, mut detached) = (Vec::new(), Vec::new());
-        let mut prepare = table
-            .file_sources()
-            .map(|source| source.collect(&chosen, Condition::Always, "NULL"))
-            .unique()
-            .collect_vec();
+        let mut prepare =
+            table.file_sources().map(|source| source.collect(&chosen, Condition::Always)).unique().collect_vec();
         for link in self.links_of(&table.incoming) {
             let child = &self.tables[link.child];
             let holds = sql::not(child.under(|rule| is_listed(rule, link)));

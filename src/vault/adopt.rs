@@ -71,8 +71,8 @@ fn new_sources<'a>(stored: &'a Stored, sources: &'a [FileSource]) -> impl Iterat
 
 /// Lists the keys that `source` gives for the rows of one shape.
 fn collect(others: &[Stored], stored: &Stored, source: &FileSource) -> String {
-    let FileSource { key, is_prefix, rule, .. } = source;
-    let key = format!("{key} COLLATE \"C\"");
+    let FileSource { is_prefix, rule, .. } = source;
+    let key = format!("{} COLLATE \"C\"", source.own_key());
     format!(
         "INSERT INTO pg_temp.ob_files SELECT ob_b.tenants[1], {}, ob_value, {is_prefix}, ob_b.id \
          FROM ({}) ob_e JOIN offboard.blocks ob_b USING (id) WHERE ob_value <> ''",

@@ -63,9 +63,13 @@ impl<'a> Reading<'a> {
         };
         let undeclared = table.relation.columns.iter().filter(may_hold_a_path).filter_map(|column| {
             let is_key = sql::any_of(in_store().filter(|source| source.column == Some(&column.name)).map(|source| {
-                // A URL that leads elsewhere declares nothing.
+                // A URL that leads elsewhere declares nothing, and one with these may mean another file than it declares.
+                let url = table.column(&column.name);
                 let is_url = !source.is_plain() && source.each().is_empty();
-                sql::all![&source.rule.condition, is_url.then(|| format!("{} IS NOT NULL", source.key))]
+                sql::all![
+                    &source.rule.condition,
+                    is_url.then(|| format!("{} IS NOT NULL AND {url}::text COLLATE \"C\" !~ '^[^?]*[+#]'", source.key))
+                ]
             }));
             let cell = Cell::of(table, column).map(|value| format!("CASE WHEN {} THEN {value} END", sql::not(&is_key)));
             (!is_key.is_always()).then(|| (cell, format!("{}.{}", table.name(), column.name), false))
@@ -185,7 +189,10 @@ impl Search<'_> {
             scan::select_about::<Option<Vec<Option<String>>>>(conn, reading.table, &scope, &reading.own_keys, rows)?;
         for (row, cell, suspect) in suspects {
             let Some(Some(keys)) = own.get(&row) else { continue };
-            let is_declared = |tail: &str| keys.iter().flatten().any(|key| doomed.holds(key) && tail.starts_with(key));
+            let is_declared = |tail: &str| {
+                let (readings, mut keys) = (paths::readings(tail), keys.iter().flatten());
+                keys.any(|key| doomed.holds(key) && readings.iter().any(|reading| reading.starts_with(key)))
+            };
             self.note(&reading.cells[cell].1, [], !matches!(suspect, Suspect::Container(tail) if is_declared(&tail)));
         }
         Ok(outcome)

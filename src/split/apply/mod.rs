@@ -4,6 +4,7 @@ mod anonymise;
 mod capture;
 mod collateral;
 mod detach;
+mod files;
 mod journal;
 mod large_objects;
 mod moves;
@@ -21,9 +22,9 @@ use super::manifest::pack::Placed;
 use super::manifest::rows::Binder;
 use super::receipt::{BLOCKS, Receipt};
 use super::statement::{Effect, Statement};
-use super::{Fate, Goal, entries, values};
+use super::{Fate, Goal, entries};
 use crate::evidence::doubts::echoes;
-use crate::plan::{CREATE_FILE_LIST, TableId, files};
+use crate::plan::TableId;
 use crate::policy::Role;
 use crate::seal::Seal;
 use crate::sql;
@@ -99,7 +100,7 @@ pub fn statements(chunk: &Chunk, with_entries: &[TableId]) -> Vec<Statement> {
         statements.into_iter().update(|statement| statement.destroys = destroys).collect_vec()
     };
     let groups = [
-        list_files(chunk),
+        files::list(chunk, with_entries),
         vault::settle_needs(chunk),
         constraints("DEFERRED"),
         detach::from_going(chunk),
@@ -114,29 +115,6 @@ pub fn statements(chunk: &Chunk, with_entries: &[TableId]) -> Vec<Statement> {
         chunk.with(&Fate::APPLIED).filter_map(|pack| update_entries(chunk, &pack, with_entries)).collect(),
     ];
     groups.into_iter().flatten().collect()
-}
-
-fn list_files(chunk: &Chunk) -> Vec<Statement> {
-    let mut statements = Vec::new();
-    for pack in chunk.with(&Fate::LOSING_FILES) {
-        let keyed = files::sources(pack.table, pack.rule).enumerate().map(|(at, source)| (values::name(at), source));
-        for (key, source) in keyed.filter(|(key, _)| pack.pack.rows.has(key)) {
-            let binder = Binder::default();
-            let sql = format!(
-                "INSERT INTO pg_temp.ob_files SELECT {}, {}, ob_key, {}, {} FROM ({}) ob_w, {} WHERE ob_key IS NOT NULL",
-                sql::literal(&pack.pack.tenant),
-                sql::literal(source.store),
-                source.is_prefix,
-                if pack.fate() == Fate::Block { "ob_block" } else { "NULL" },
-                binder.select(&pack.pack.rows, [&key, "ob_block"]),
-                source.keys_in(&key),
-            );
-            statements.push(binder.statement(format!("list the files of {}", pack.table.name()), sql));
-        }
-    }
-    let create = (!statements.is_empty())
-        .then(|| Statement::new("create the list of files", CREATE_FILE_LIST).with(Effect::Script));
-    create.into_iter().chain(statements).collect()
 }
 
 fn update_entries(chunk: &Chunk, pack: &Placed, with_entries: &[TableId]) -> Option<Statement> {

@@ -14,7 +14,7 @@ use crate::plan::{OUTLAST_NEEDERS, Plan, Retention};
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Terms {
     pub retentions: Vec<Retention>,
-    /// The dates that a row newer than the backup may have given, by `offboard.block_digest`, in seconds since 1970.
+    /// The dates that a row newer than the backup may have given, by `offboard.digest`, in seconds since 1970.
     pub dates: BTreeMap<String, i64>,
 }
 
@@ -27,7 +27,7 @@ pub fn extend(conn: &mut PgConnection, plan: &Plan) -> Result<()> {
 pub fn outlast_the_first(conn: &mut PgConnection, plan: &Plan, request: i64, tenant: &str) -> Result<()> {
     let select = "SELECT earlier_terms FROM offboard.decommission_requests WHERE id = $1";
     let Some(Terms { retentions, dates }) = query(select).int(request).value(conn)? else { return Ok(()) };
-    let first = "to_timestamp(($1 ->> offboard.block_digest(object_table, object_key))::bigint)";
+    let first = "to_timestamp(($1 ->> offboard.digest(object_table, object_key))::bigint)";
     let redate =
         format!("UPDATE offboard.blocks SET dated_at = {first} WHERE $2 = ANY (tenants) AND dated_at < {first}");
     query(redate).json(json!(dates)).text(tenant).execute(conn)?;

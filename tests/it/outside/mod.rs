@@ -12,6 +12,7 @@ mod late;
 mod leases;
 mod mentions;
 mod neighbours;
+mod outlasting;
 pub mod receiver;
 mod restore;
 mod settings;

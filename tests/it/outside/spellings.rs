@@ -101,3 +101,69 @@ fn a_tenant_without_a_slug_has_no_container_and_one_added_afterwards_goes_by_the
     w.cleanup();
     assert_eq!(w.files(), ["up/two/logo"]);
 }
+
+#[test]
+fn a_folder_that_another_tenant_has_taken_is_never_the_first_ones_again() {
+    for leaves in [false, true] {
+        let w = with_slugs("'one'", "'ten'");
+        w.split(ONE);
+        w.sql(
+            "UPDATE orgs SET slug = 'one' WHERE id = '10'; INSERT INTO notes (org_id, extra) VALUES ('10', 'theirs')",
+        );
+        w.put_file("up/one/theirs");
+        set_age(&w, "up/one/theirs", 48);
+        if leaves {
+            w.sql("INSERT INTO bills (org_id, extra) VALUES ('10', 'theirs')");
+            w.split_until_stuck(TEN, "may refer to them");
+        } else {
+            w.cleanup();
+            w.sql("UPDATE orgs SET slug = 'renamed' WHERE id = '10'");
+        }
+        w.run(&["cleanup"]);
+        assert_eq!(w.files(), ["up/one/theirs"], "{leaves}");
+    }
+}
+
+#[test]
+fn a_prefix_whose_own_part_is_empty_names_nothing() {
+    for prefix in ["'thumbs/' || file", "format('thumbs/%s', file)"] {
+        let w = World::new(SCHEMA, &policy("[]", &format!("[{{ prefix = \"{prefix}\" }}]")));
+        w.sql(
+            "INSERT INTO bills (org_id, file) VALUES ('1', ''), ('1', 'bill');
+               INSERT INTO notes (org_id, file) VALUES ('1', ''), ('1', 'note'), ('10', ''), ('10', 'theirs')",
+        );
+        ["bill/1", "note/1", "theirs/1", "stock"].iter().for_each(|key| w.put_file(&format!("thumbs/{key}")));
+        w.run(&["export", "1", "--to", "out.zip"]).ok().says("2 files");
+        w.split(ONE);
+        w.cleanup();
+        assert_eq!([w.files(), w.vault_files()], [vec!["thumbs/stock", "thumbs/theirs/1"], vec!["thumbs/bill/1"]]);
+    }
+}
+
+#[test]
+fn a_plus_is_a_space_in_a_url_of_s3s() {
+    let w = World::new(SCHEMA, &policy("['up/{id}']", "[{ url = 'file', base = 'https://app.s3.amazonaws.com/' }]"));
+    w.name_file("bills", ONE, "https://app.s3.amazonaws.com/up/1/March+2026%2B.pdf");
+    w.name_file("notes", TEN, "https://app.s3.amazonaws.com/up/1/in+use.png");
+    ["up/1/March 2026+.pdf", "up/1/in use.png", "up/1/stray"].iter().for_each(|key| w.put_file(key));
+    w.split(ONE);
+    assert_eq!([w.files(), w.vault_files()], [["up/1/in use.png"], ["up/1/March 2026+.pdf"]]);
+}
+
+#[test]
+fn elsewhere_a_url_that_may_mean_a_stray_stops_the_sweep() {
+    for (path, key) in [("my+photo.png", "1/my photo.png"), ("scan #2.png", "1/scan #2.png")] {
+        let w = World::new(SCHEMA, &policy("['{id}']", &format!("[{URL}]")));
+        w.name_file("notes", TEN, &format!("https://cdn.example/up/1/{path}"));
+        w.put_file(key);
+        w.split_until_stuck(ONE, "notes.file may refer to them");
+        assert_eq!(w.files(), [key]);
+    }
+}
+
+#[test]
+fn an_expression_that_gives_a_list_is_refused() {
+    let w = World::new(SCHEMA, &policy("[]", "['file']"));
+    w.edit_policy("'file'", "{ key = 'ARRAY[file, extra]' }");
+    w.run(&["check"]).exits(1).says("give one key");
+}
