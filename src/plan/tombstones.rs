@@ -26,7 +26,7 @@ pub struct Sweep {
     /// What that detaches: the link, its columns, and the condition on its child.
     pub detached: Vec<(LinkId, Vec<String>, Condition)>,
     pub delete: String,
-    /// Selects the row if it is still there.
+    /// Selects a row if it is still there, or if its triggers have taken another along.
     pub remains: String,
 }
 
@@ -163,6 +163,13 @@ impl Plan {
         );
         obstacles.push((REFUSED_BY_BLOCK.to_owned(), select(self.is_needed(table, table.columns(), false))));
         obstacles.push((REFUSED_BY_JOURNAL.to_owned(), pinned));
+        let mut remains = format!("SELECT FROM {rows}");
+        // By now the leaver has no row left that could go, so one that a trigger deletes is retained or a neighbour's.
+        if !table.relation.delete_triggers.is_empty() {
+            let deleted = self.count_deleted();
+            prepare.push(format!("SELECT set_config('offboard.deleted', {deleted}::text, true)"));
+            remains += &format!(" UNION ALL SELECT WHERE {deleted} > current_setting('offboard.deleted')::bigint + 1");
+        }
         Sweep {
             lock: format!("SELECT FROM {rows} FOR UPDATE OF {}", table.alias()),
             obstacles,
@@ -170,8 +177,19 @@ impl Plan {
             prepare,
             detached,
             delete: format!("DELETE FROM {} USING {chosen} ob_t WHERE {}", table.scan(), table.is_row("ob_t")),
-            remains: format!("SELECT FROM {rows}"),
+            remains,
         }
+    }
+
+    /// How many rows the session has deleted, but for those that may well go with an account, and for shared ones.
+    fn count_deleted(&self) -> String {
+        let counts = |rule: &Rule| !rule.role().is_left_alone() && !matches!(rule.role(), Role::Session | Role::Part);
+        let oids = self.tables.iter().filter(|table| table.rules.iter().any(counts)).map(|table| table.relation.oid);
+        format!(
+            "(SELECT sum(pg_stat_get_xact_tuples_deleted(coalesce(relid, root))) \
+             FROM unnest('{{{}}}'::oid[]) root LEFT JOIN pg_partition_tree(root) ON true)",
+            oids.format(",")
+        )
     }
 
     /// After a rehearsal of the sweep, selects `rows` and `kept_by` for the tombstones of tenant `$1`.

@@ -84,3 +84,16 @@ fn it_may_delete_the_leavers_own_rows_and_shared_ones_while_it_updates_a_neighbo
         assert_eq!(w.rows("SELECT id, seen FROM notes"), ["3|2"]);
     });
 }
+
+#[test]
+fn a_tombstone_stays_while_its_trigger_would_delete_a_neighbours_row() {
+    let schema = format!(
+        "{DOCS} CREATE TABLE notes (id int PRIMARY KEY, org_id int, about int); INSERT INTO notes VALUES (1, 2, 1), (2, 1, 1); {}",
+        deleting("DELETE FROM notes WHERE about = OLD.id")
+    );
+    let w = with_orgs(&schema, &[rule("docs", "staff", ""), rule("notes", "owned", "")].concat());
+    w.split(ACME);
+    w.cleanup();
+    assert_eq!([w.ids("docs"), w.ids("notes")], [vec![1, 3], vec![1]]);
+    w.run(&["status", "--tombstones"]).says("a trigger");
+}
