@@ -108,6 +108,8 @@ pub struct Column {
     /// NULL cannot be written to it. Under `NOT NULL … NOT VALID`, older rows may have one all the same.
     pub required: bool,
     pub generated: bool,
+    /// The columns that it is generated from.
+    pub made_from: Vec<String>,
     pub has_default: bool,
     /// Its default, if that is a constant text, array or document, and not empty.
     pub default_sql: Option<String>,
@@ -276,6 +278,7 @@ impl Column {
             not_null: false,
             required: false,
             generated: false,
+            made_from: Vec::new(),
             has_default: false,
             default_sql: None,
             checked: false,

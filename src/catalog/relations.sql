@@ -65,6 +65,9 @@ columns AS MATERIALIZED (
                     OR coalesce(d.not_null, false),
         'required', a.attnotnull OR coalesce(d.not_null, false),
         'generated', a.attgenerated <> '',
+        'made_from', CASE WHEN a.attgenerated = '' THEN '{}' ELSE ARRAY(
+            SELECT s.attname FROM pg_attrdef e JOIN pg_attribute s ON s.attrelid = e.adrelid AND s.attnum > 0
+            WHERE (e.adrelid, e.adnum) = (a.attrelid, a.attnum) AND strpos(e.adbin::text, ':varattno ' || s.attnum || ' ') > 0) END,
         'has_default', a.atthasdef OR a.attidentity <> '',
         -- Without its table, the expression is read without a lock.
         'default_sql', CASE WHEN a.attgenerated = '' AND (a.atthasdef OR d.oid IS NOT NULL)

@@ -5,6 +5,7 @@ mod block;
 mod files;
 mod person;
 mod rows;
+mod tenant;
 mod zip;
 
 use std::fs::File;

@@ -27,11 +27,16 @@ fn rows(plan: &Plan, table: &Table, rule: &Rule, path: &[TableId]) -> Vec<Condit
         let other = &plan.tables[id];
         other.rules.iter().filter(|_| !path.contains(&id)).flat_map(|rule| rows(plan, other, rule, &path)).collect_vec()
     };
-    let owners = plan.links_of(&rule.owners).map(|link| (link, link.filter()));
-    let upward = plan.deciding(table, &rule.parents).chain(plan.deciding(table, &rule.tenant)).chain(owners);
+    let is_follower = rule.role() == Role::Follows;
+    // Each with whether a row that it leads from may be another customer's.
+    let parents = plan.deciding(table, &rule.parents).map(|(link, decides)| (link, decides, is_follower));
+    let tenants = plan.deciding(table, &rule.tenant).map(|(link, decides)| (link, decides, true));
+    // What they wrote under another parent is theirs too.
+    let authors = plan.links_of(&rule.parents).skip(1).filter(|link| is_follower && is_to_customers(plan, link));
+    let owners = plan.links_of(&rule.owners).chain(authors).map(|link| (link, link.filter(), false));
     let mut found = Vec::new();
-    for (link, decides) in upward {
-        let is_theirs_alone = (rule.role() == Role::Follows).then(|| names_nobody_else(plan, table, link));
+    for (link, decides, may_be_anothers) in parents.chain(tenants).chain(owners) {
+        let is_theirs_alone = may_be_anothers.then(|| names_nobody_else(plan, table, link));
         let under = |parent| sql::all![plan.has_parent(link, &decides, parent), is_theirs_alone.clone()];
         found.extend(theirs(link.parent).into_iter().map(under));
     }
@@ -66,13 +71,16 @@ fn below(plan: &Plan, table: &Table, link: &Link, roots: &Condition) -> Conditio
     .into()
 }
 
+fn is_to_customers(plan: &Plan, link: &Link) -> bool {
+    plan.tables[link.parent].rules.iter().any(|rule| rule.is_customer)
+}
+
 /// What follows a shared object may be another customer's, as their claim to it or their comment is.
 fn names_nobody_else(plan: &Plan, table: &Table, followed: &Link) -> Condition {
-    let has_customers = |link: &&Link| plan.tables[link.parent].rules.iter().any(|rule| rule.is_customer);
-    if has_customers(&followed) {
+    if is_to_customers(plan, followed) {
         return Condition::Always;
     }
-    let others = plan.links_of(&table.outgoing).filter(has_customers).map(|link| {
+    let others = plan.links_of(&table.outgoing).filter(|link| is_to_customers(plan, link)).map(|link| {
         let people = &plan.tables[link.parent];
         let is_another = sql::all![
             people.under(|rule| rule.is_customer),

@@ -6,9 +6,9 @@ use itertools::{Either, Itertools};
 use serde_json::{Value, json};
 
 use crate::db::{self, Conflict, query};
-use crate::plan::{Plan, Rule, Table, Tenants};
+use crate::plan::{Plan, Rule, Table};
 use crate::policy::Role;
-use crate::sql::{self, Condition};
+use crate::sql::Condition;
 
 pub struct Selection<'a> {
     pub table: &'a Table,
@@ -53,15 +53,10 @@ pub fn select(plan: &Plan) -> (Vec<Selection<'_>>, Vec<Value>) {
 
 fn own_rows(plan: &Plan, table: &Table, rule: &Rule) -> Vec<Condition> {
     if plan.is_erasure() {
-        return super::person::own_rows(plan, table, rule);
+        super::person::own_rows(plan, table, rule)
+    } else {
+        super::tenant::own_rows(plan, table, rule)
     }
-    // Someone who works here by a membership may have an account that is another tenant's.
-    let is_at_home = match rule.through.is_empty() {
-        true => Condition::Always,
-        false => sql::any![plan.none_set(table, &rule.tenant), plan.has_own(table, rule, Tenants::Scope)],
-    };
-    let conditions = plan.belongs_under(table, rule, Tenants::Scope).into_iter();
-    conditions.map(|condition| sql::all![condition, &is_at_home]).collect()
 }
 
 impl Selection<'_> {

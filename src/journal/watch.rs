@@ -64,6 +64,12 @@ impl Watch {
         format!("EXISTS (SELECT FROM {} WHERE {})", seen_rows(table, parameter), table.is_row("ob_k"))
     }
 
+    /// Selects those of the keys in `$1` that no row of `table` has.
+    pub fn select_missing(table: &Table) -> String {
+        let (keys, scan, is_row) = (seen_rows(table, 1), table.scan(), table.is_row("ob_k"));
+        format!("SELECT ($1)[ob_n] FROM {keys} WHERE NOT EXISTS (SELECT FROM {scan} WHERE {is_row}) ORDER BY ob_n")
+    }
+
     /// As [`watching`], for `work` that changes only the watched rows. It gets their keys, and is skipped for none.
     pub fn around(
         &self,

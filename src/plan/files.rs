@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use itertools::Itertools;
 use regex::Regex;
 
 use super::Plan;
@@ -71,7 +72,13 @@ pub fn sources<'a>(table: &'a Table, rule: &'a Rule) -> impl Iterator<Item = Fil
             store: &files.store,
             text: files.key.text(),
             is_own: found.and_then(|column| is_no_default(column, &written)),
-            key: hollow.iter().fold(as_written.clone(), |key, folder| format!("nullif({key}, '{folder}')")),
+            key: match hollow.is_empty() {
+                true => as_written.clone(),
+                false => format!(
+                    "CASE WHEN rtrim({as_written}, '/') <> ALL ({}) THEN {as_written} END",
+                    sql::literals(&hollow)
+                ),
+            },
             as_written,
             list,
             base: files.base.as_ref(),
@@ -81,13 +88,14 @@ pub fn sources<'a>(table: &'a Table, rule: &'a Rule) -> impl Iterator<Item = Fil
     })
 }
 
-/// What a prefix such as `'thumbnails/' || image` gives when the row's part is empty: everybody's folder. Each is as it
-/// stands between its quotes.
-fn hollow_prefixes(expression: &str) -> Vec<&str> {
+/// What a prefix such as `'thumbnails/' || image` may give when the row's part is empty: everybody's folder.
+fn hollow_prefixes(expression: &str) -> Vec<String> {
     let literals = LITERAL.captures_iter(expression).map(|literal| literal.extract());
     let parts = literals.filter(|(quoted, _)| *quoted != expression.trim());
     // In the pattern of `format`, it is what comes before the first value.
-    parts.filter_map(|(_, [text])| text.split('%').next()).filter(|head| head.ends_with('/') && *head != "/").collect()
+    let heads = parts.filter_map(|(_, [text])| text.split('%').next()).map(|head| head.trim_matches('/'));
+    let heads = heads.filter(|head| !head.is_empty()).map(|head| head.replace("''", "'")).collect_vec();
+    heads.iter().cloned().chain((2..=heads.len()).map(|count| heads[..count].join("/"))).collect()
 }
 
 /// The files in `value` as an array, if the column has several.

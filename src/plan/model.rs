@@ -154,7 +154,12 @@ impl Table {
             return Some("secret");
         }
         let is_exported = self.rules.iter().any(|rule| is_listed(&rule.spec.export, &column.name));
-        (column.is_named_like_a_secret() && !is_exported).then_some("named like a secret")
+        let mut sources = column.made_from.iter().filter_map(|name| self.relation.column(name));
+        match () {
+            () if is_exported => None,
+            () if column.is_named_like_a_secret() => Some("named like a secret"),
+            () => sources.any(|source| self.why_secret(source).is_some()).then_some("made from a secret"),
+        }
     }
 
     /// Whether one of its rules says that the column is neither a link nor a file's key.

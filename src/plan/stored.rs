@@ -6,7 +6,6 @@ use super::Plan;
 use super::model::{Table, key_text};
 use super::shape::{Shape, ShapeColumn, ShapeReference};
 use crate::catalog::{Column, Family, FiledKey};
-use crate::policy::is_listed;
 use crate::sql;
 
 pub struct Stored<'a> {
@@ -38,13 +37,11 @@ impl<'a> Stored<'a> {
         Stored { id, name, shape, table, columns }
     }
 
-    /// Its shape, in which what the policy has called secret since is so too.
+    /// Its shape, in which whatever an export would leave out today is secret too.
     pub fn as_shown(&self) -> Shape {
-        let rules = self.table.iter().flat_map(|table| &table.rules).filter(|rule| rule.role() == self.shape.role);
         let mut shape = self.shape.clone();
         for (column, today) in shape.columns.iter_mut().zip(&self.columns) {
-            column.secret |=
-                today.is_some_and(|today| rules.clone().any(|rule| is_listed(&rule.spec.secret, &today.name)));
+            column.secret |= self.table.zip(*today).is_some_and(|(table, today)| table.why_secret(today).is_some());
         }
         shape
     }

@@ -198,6 +198,34 @@ impl Plan {
         )
     }
 
+    /// As [`Plan::is_or_follows`], for one row under `rule`. In a tree or a cycle, it goes by the rules alone.
+    pub fn is_or_follows_one(
+        &self,
+        table: &Table,
+        rule: &Rule,
+        test: &dyn Fn(&Rule) -> bool,
+        path: &[TableId],
+    ) -> Condition {
+        if !self.is_or_follows(table, rule, test) {
+            return Condition::Never;
+        } else if test(rule) || path.contains(&table.id) {
+            return Condition::Always;
+        }
+        let path = [path, &[table.id]].concat();
+        sql::any_of(self.deciding(table, &rule.parents).filter_map(|(link, decides)| {
+            let parent = &self.tables[link.parent];
+            let under = |rule: &Rule| sql::all![&rule.condition, self.is_or_follows_one(parent, rule, test, &path)];
+            let passes = sql::any_of(parent.rules.iter().map(under));
+            (!passes.is_never()).then(|| self.has_parent(link, decides, passes))
+        }))
+    }
+
+    /// True for a part that a row outside the scope has too.
+    pub fn has_other_owner(&self, part: &Rule) -> Condition {
+        let is_others = |link: &Link| sql::not(sql::any_of(self.belongs(&self.tables[link.child], Tenants::Scope)));
+        sql::any_of(self.links_of(&part.of).map(|link| self.is_pointed_at(link, is_others(link))))
+    }
+
     /// False for a row that is a live tenant's by its own tenant column: it remains, whatever its parent does.
     pub fn is_no_neighbours(&self, table: &Table, rule: &Rule) -> Condition {
         sql::any![self.none_set(table, &rule.tenant), self.has_own(table, rule, Tenants::OpenOrSystem)]

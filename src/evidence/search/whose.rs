@@ -117,7 +117,8 @@ impl Sighting<'_> {
                 self.table.id == TENANT_TABLE && names.iter().any(|name| *name.get_ref() == self.column.name)
             }
             Kind::Address => self.is_whole && (self.is_at_origin() || is_account && is_own_address),
-            Kind::Value => self.is_whole || self.is_at_origin(),
+            // A person's own order may have their name and number.
+            Kind::Value => self.is_whole && (is_account || !self.is_of_a_person) || self.is_at_origin(),
         }
     }
 

@@ -14,8 +14,10 @@ pub fn bind_all(plan: &mut Plan, errors: &mut Vec<Diagnostic>) {
     let places: Vec<(usize, usize)> = plan.rules().map(|(table, rule)| (table.id, rule.index)).collect();
     for &(id, index) in &places {
         let (table, rule) = (&plan.tables[id], &plan.tables[id].rules[index]);
-        let tenant = tenant_links(plan, table, rule);
-        let parents = [named(plan, table, &rule.spec.parent, errors), objects(plan, table, rule, errors)].concat();
+        let logins = logins_of_persons(plan, table, rule);
+        let tenant = if logins.is_empty() { tenant_links(plan, table, rule) } else { Vec::new() };
+        let parents = [logins, named(plan, table, &rule.spec.parent, errors), objects(plan, table, rule, errors)];
+        let parents = parents.into_iter().flatten().unique().collect();
         let owners = named(plan, table, &rule.spec.owner, errors);
         let signers = named(plan, table, &rule.spec.signed_by, errors);
         let through = rule.spec.through.iter().flat_map(|through| memberships(plan, table, through, errors)).collect();
@@ -30,6 +32,14 @@ pub fn bind_all(plan: &mut Plan, errors: &mut Vec<Diagnostic>) {
         let rule = &mut plan.tables[id].rules[index];
         (rule.detaches, rule.wipes, rule.signature) = (detaches, wipes, signature);
     }
+}
+
+/// In an erasure, a session goes with its person, at whichever tenant they have logged in.
+fn logins_of_persons(plan: &Plan, table: &Table, rule: &Rule) -> Vec<LinkId> {
+    let is_to_a_person =
+        |link: &&Link| !link.is_list() && plan.tables[link.parent].rules.iter().any(|rule| rule.is_customer);
+    let links = plan.links_of(&table.outgoing).filter(|_| plan.is_erasure() && rule.role() == Role::Session);
+    links.filter(is_to_a_person).map(|link| link.id).collect()
 }
 
 fn tenant_links(plan: &Plan, table: &Table, rule: &Rule) -> Vec<LinkId> {

@@ -7,7 +7,7 @@ use super::collateral;
 use crate::journal::{Drafts, Kind};
 use crate::split::Goal;
 use crate::split::chunk::Chunk;
-use crate::split::statement::{Capture, Effect, Statement};
+use crate::split::statement::{Capture, Effect, Returned, Statement};
 use crate::tenants::departed::Scope;
 use crate::vault::wire::Sent;
 
@@ -22,16 +22,10 @@ pub struct Outcome {
 
 /// As [`Statement::run`].
 pub fn run(conn: &mut PgConnection, chunk: &Chunk, statement: &Statement, scope: &Scope) -> Result<u64> {
-    if let (Capture::Watched(watch), Some(journal)) = (&statement.capture, chunk.journal) {
-        let bind = |sql: &str| scope.query(sql).arrays(&statement.arrays);
-        return watch.around(conn, journal, bind, |conn, keys| {
-            statement.send(conn, scope, |query, conn| query.texts(keys).execute(conn))
-        });
-    }
     // Logging the staff out does only what any logout does.
-    let sent = match statement.destroys && !statement.triggers.is_empty() && chunk.reach.goal != Goal::Cut {
+    let sent = match !statement.triggers.is_empty() && chunk.reach.goal != Goal::Cut {
         true => collateral::around(conn, chunk, statement, scope)?,
-        false => send(conn, statement, scope)?,
+        false => send(conn, chunk, statement, scope)?,
     };
     let kind = if let Capture::Returned { kind, .. } = statement.capture { kind } else { Kind::Rows };
     if let Some(journal) = chunk.journal {
@@ -40,10 +34,21 @@ pub fn run(conn: &mut PgConnection, chunk: &Chunk, statement: &Statement, scope:
     Ok(sent.rows)
 }
 
-pub fn send(conn: &mut PgConnection, statement: &Statement, scope: &Scope) -> Result<Outcome> {
-    let Capture::Returned { parts, .. } = &statement.capture else {
-        return Ok(Outcome { rows: statement.run(conn, scope)?, ..Outcome::default() });
+pub fn send(conn: &mut PgConnection, chunk: &Chunk, statement: &Statement, scope: &Scope) -> Result<Outcome> {
+    let rows = match (&statement.capture, chunk.journal) {
+        (Capture::Returned { parts, .. }, _) => return collect(conn, statement, parts, scope),
+        (Capture::Watched(watch), Some(journal)) => {
+            let bind = |sql: &str| scope.query(sql).arrays(&statement.arrays);
+            watch.around(conn, journal, bind, |conn, keys| {
+                statement.send(conn, scope, |query, conn| query.texts(keys).execute(conn))
+            })?
+        }
+        _ => statement.run(conn, scope)?,
     };
+    Ok(Outcome { rows, ..Outcome::default() })
+}
+
+fn collect(conn: &mut PgConnection, statement: &Statement, parts: &[Returned], scope: &Scope) -> Result<Outcome> {
     let (mut drafts, mut lines, mut is_short) = (Drafts::default(), vec![0; parts.len()], false);
     let push = |Sent { id, line }| {
         match usize::try_from(id) {

@@ -3,13 +3,14 @@
 //! Only the server's counters tell that there are any, and only afterwards. So the statement is rolled back, and tried
 //! again with more [`Care`], until each deleted row is accounted for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Result, ensure};
 use diesel::{Connection, PgConnection};
 use itertools::Itertools;
 
 use super::capture::{self, Outcome};
+use crate::catalog::Kind;
 use crate::db::array::Array;
 use crate::db::query;
 use crate::evidence::doubts::echoes;
@@ -32,6 +33,8 @@ enum Care {
     Watch,
     /// Those that must stay as well, which takes a scan of the table.
     Guard,
+    /// As `Watch`, once the rows that the guard missed have turned out to be another session's deletes.
+    Cleared,
 }
 
 struct Attempt<'a> {
@@ -43,6 +46,9 @@ struct Attempt<'a> {
     cares: BTreeMap<TableId, Care>,
 }
 
+/// The tables that need another try, each with the keys of the guarded rows that have gone.
+type Unsettled = Vec<(TableId, Vec<String>)>;
+
 pub fn around(conn: &mut PgConnection, chunk: &Chunk, statement: &Statement, scope: &Scope) -> Result<Outcome> {
     let own = match &statement.capture {
         Capture::Returned { parts, .. } => parts.iter().map(|part| chunk.packs[part.pack]).collect(),
@@ -50,57 +56,86 @@ pub fn around(conn: &mut PgConnection, chunk: &Chunk, statement: &Statement, sco
     };
     let mut attempt = Attempt { chunk, statement, scope, own, cares: BTreeMap::new() };
     loop {
-        let mut unexplained = Vec::new();
+        let mut unsettled = Unsettled::new();
         let outcome = conn.transaction(|conn| {
-            let (outcome, tables) = attempt.run(conn)?;
-            unexplained = tables;
-            ensure!(unexplained.is_empty(), diesel::result::Error::RollbackTransaction);
+            let outcome = attempt.run(conn, &mut unsettled)?;
+            ensure!(unsettled.is_empty(), diesel::result::Error::RollbackTransaction);
             Ok(outcome)
         });
-        if unexplained.is_empty() {
+        if unsettled.is_empty() {
             return outcome;
         }
-        for table in unexplained {
-            attempt.cares.entry(table).and_modify(|care| *care = Care::Guard).or_insert(Care::Watch);
+        for (id, gone) in unsettled {
+            let table = &attempt.plan().tables[id];
+            // What the rollback has brought back, the triggers had deleted.
+            ensure!(
+                missing(conn, table, &gone)? == gone,
+                "cannot {}: a trigger ({}) would delete rows of `{}` that are to be kept, or are another tenant's; \
+                 have it let offboard's role pass",
+                statement.purpose,
+                statement.triggers.join("; "),
+                table.name()
+            );
+            let next = |care: &Care| if *care == Care::Watch { Care::Guard } else { Care::Cleared };
+            attempt.cares.insert(id, attempt.cares.get(&id).map_or(Care::Watch, next));
         }
     }
 }
 
+fn missing(conn: &mut PgConnection, table: &Table, keys: &[String]) -> Result<Vec<String>> {
+    if keys.is_empty() { Ok(Vec::new()) } else { query(Watch::select_missing(table)).texts(keys).column(conn) }
+}
+
 impl<'a> Attempt<'a> {
-    /// Also returns the tables that need more care.
-    fn run(&self, conn: &mut PgConnection) -> Result<(Outcome, Vec<TableId>)> {
-        let (plan, mut watched, mut guarded) = (self.plan(), Vec::new(), Vec::new());
+    fn run(&self, conn: &mut PgConnection, unsettled: &mut Unsettled) -> Result<Outcome> {
+        let (plan, mut watched, mut guarded) = (self.plan(), Vec::new(), BTreeMap::new());
         for (table, care) in self.cares.iter().map(|(id, care)| (&plan.tables[*id], *care)) {
             if care == Care::Guard {
-                guarded.push((table, self.keys_to_keep(conn, table)?));
+                guarded.insert(table.id, self.keys_to_keep(conn, table)?);
             }
             for (watch, arrays) in self.watches(table) {
                 watched.push((table, watch.read(conn, |sql| self.scope.query(sql).arrays(&arrays))?, watch));
             }
         }
         let before = echoes::writes(conn)?;
-        let (mut sent, after) = (capture::send(conn, self.statement, self.scope)?, echoes::writes(conn)?);
-        guarded.iter().try_for_each(|(table, keys)| self.require_kept(conn, table, keys))?;
+        let (mut sent, after) = (capture::send(conn, self.chunk, self.statement, self.scope)?, echoes::writes(conn)?);
 
-        let own = self.own.iter().zip(&sent.lines).filter(|(pack, _)| Fate::GOING.contains(&pack.fate()));
-        let (mut known, mut taken) =
-            (own.map(|(pack, lines)| (pack.table.id, *lines)).collect_vec(), Drafts::default());
+        let (mut known, mut taken) = (self.own_deletes(&sent), Drafts::default());
         for (at, (table, seen, watch)) in watched.into_iter().enumerate() {
-            known.push((table.id, watch.note(conn, self.chunk.journal, seen, (&mut taken, at))?));
+            *known.entry(table.id).or_default() += watch.note(conn, self.chunk.journal, seen, (&mut taken, at))?;
         }
-        // They come back last, in place of any that an INSERT trigger makes anew, unless the statement's rows need them.
-        let mut links = self.own.iter().flat_map(|pack| plan.links_of(&pack.table.outgoing));
-        let are_needed = links.any(|link| self.cares.contains_key(&link.parent));
-        sent.drafts.insert(if are_needed { sent.drafts.len() } else { 0 }, taken);
+        sent.drafts.insert(if self.needs_what_is_taken() { sent.drafts.len() } else { 0 }, taken);
 
-        let known = known.into_iter().into_grouping_map().sum();
-        let is_unexplained = |table: &&Table| {
+        for table in plan.tables.iter().filter(|table| !table.is_left_alone()) {
             let [before, after] =
                 [&before, &after].map(|all| all.get(&table.relation.oid).map_or(0, |writes| writes.deleted));
-            after > before + known.get(&table.id).unwrap_or(&0) && self.cares.get(&table.id) != Some(&Care::Guard)
-        };
-        let owned = plan.tables.iter().filter(|table| !table.is_left_alone());
-        Ok((sent, owned.filter(is_unexplained).map(|table| table.id).collect()))
+            let gone = missing(conn, table, guarded.get(&table.id).map_or(&[], Vec::as_slice))?;
+            let is_unsettled = match self.cares.get(&table.id) {
+                None | Some(Care::Watch) => after > before + known.get(&table.id).unwrap_or(&0),
+                Some(Care::Guard | Care::Cleared) => !gone.is_empty(),
+            };
+            unsettled.extend(is_unsettled.then_some((table.id, gone)));
+        }
+        Ok(sent)
+    }
+
+    /// By table. To the counters, a move to another partition is a delete too.
+    fn own_deletes(&self, sent: &Outcome) -> HashMap<TableId, u64> {
+        let removed = self.own.iter().zip(&sent.lines).filter(|(pack, _)| Fate::GOING.contains(&pack.fate()));
+        let moved = self.chunk.with(self.moving()).filter(|pack| pack.table.relation.kind != Kind::Table);
+        let moved = moved.map(|pack| (pack.table.id, pack.pack.rows.count));
+        removed.map(|(pack, lines)| (pack.table.id, *lines)).chain(moved).into_grouping_map().sum()
+    }
+
+    /// The fates of the rows whose keys and partitions the statement may change.
+    fn moving(&self) -> &'static [Fate] {
+        if self.statement.destroys { &[] } else { &[Fate::Move] }
+    }
+
+    /// Otherwise that comes back last, in place of any row that an INSERT trigger makes anew.
+    fn needs_what_is_taken(&self) -> bool {
+        let mut links = self.own.iter().flat_map(|pack| self.plan().links_of(&pack.table.outgoing));
+        links.any(|link| self.cares.contains_key(&link.parent))
     }
 
     fn plan(&self) -> &'a Plan {
@@ -129,23 +164,32 @@ impl<'a> Attempt<'a> {
 
     /// Conditions for the leavers' rows that no block, customer or live tenant can have a use for. Sessions aside.
     fn expendable(&self, table: &Table) -> Vec<Condition> {
-        let plan = self.plan();
-        let is_retained = |rule: &Rule| matches!(rule.role(), Role::Object | Role::Record | Role::Customer);
-        let rules = table.rules.iter().filter(|rule| !rule.role().is_left_alone() && rule.role() != Role::Session);
-        let of_rule = |rule| {
-            let is_needed = plan.is_needed(table, table.columns(), false);
-            let has_left = (Rule::role(rule) == Role::Staff).then(|| plan.works_nowhere_else(table, rule));
-            let is_spare = sql::all![sql::not(is_needed), has_left];
-            plan.belongs_under(table, rule, Tenants::Scope).into_iter().map(move |theirs| sql::all![theirs, &is_spare])
-        };
-        rules.filter(|rule| !plan.is_or_follows(table, rule, is_retained)).flat_map(of_rule).collect()
+        let (plan, mut found) = (self.plan(), Vec::new());
+        for rule in table.rules.iter().filter(|rule| !rule.role().is_left_alone() && rule.role() != Role::Session) {
+            let is_retained = |rule: &Rule| matches!(rule.role(), Role::Object | Role::Record | Role::Customer);
+            let is_spare = sql::all![
+                sql::not(plan.is_or_follows_one(table, rule, &is_retained, &[])),
+                sql::not(plan.is_needed(table, table.columns(), false)),
+                (rule.role() == Role::Staff).then(|| plan.works_nowhere_else(table, rule)),
+                sql::not(plan.has_other_owner(rule)),
+            ];
+            found.extend(plan.belongs_under(table, rule, Tenants::Scope).iter().map(|it| sql::all![it, &is_spare]));
+            // The system tenant is the one that erases, so its own rows about the person are no neighbour's.
+            if plan.is_erasure() && rule.role() == Role::Owned {
+                let is_other = sql::not(sql::any_of(plan.belongs_under(table, rule, Tenants::Scope)));
+                let own = plan.belongs_under(table, rule, Tenants::System);
+                found.extend(own.iter().map(|it| sql::all![it, &is_spare, &is_other]));
+            }
+        }
+        found.into_iter().filter(|condition| !condition.is_never()).collect()
     }
 
     /// True for a row beyond the chunk that a try may have deleted. A rollback leaves its mark in `xmax`, as a multixact
     /// if the row was locked too.
     fn was_hit(&self, table: &Table, binder: &Binder) -> Condition {
         let is_marked = format!("(age({0}) < 0 OR mxid_age({0}) BETWEEN 0 AND 1000000)", table.column("xmax"));
-        sql::all![is_marked, is_none_of(binder, table, &self.chunk.of(table, &Fate::GOING))]
+        let in_chunk = [self.chunk.of(table, &Fate::GOING), self.chunk.of(table, self.moving())].concat();
+        sql::all![is_marked, is_none_of(binder, table, &in_chunk)]
     }
 
     /// It locks none, since most are a neighbour's.
@@ -160,18 +204,5 @@ impl<'a> Attempt<'a> {
         let select = format!("SELECT {}::text FROM {} WHERE {rows}", table.key_as_stored(), table.scan());
         let select = binder.statement(format!("list the rows of {} that must stay", table.name()), select);
         select.send(conn, self.scope, |query, conn| query.column(conn))
-    }
-
-    fn require_kept(&self, conn: &mut PgConnection, table: &Table, keys: &[String]) -> Result<()> {
-        let count = format!("SELECT count(*) FROM {} WHERE {}", table.scan(), Watch::is_seen(table, 1));
-        ensure!(
-            query(&count).texts(keys).value::<usize>(conn)? >= keys.len(),
-            "cannot {}: a trigger ({}) would delete rows of `{}` that are to be kept, or are another tenant's; \
-             have it let offboard's role pass",
-            self.statement.purpose,
-            self.statement.triggers.join("; "),
-            table.name()
-        );
-        Ok(())
     }
 }

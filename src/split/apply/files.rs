@@ -27,7 +27,9 @@ pub fn list(chunk: &Chunk, with_entries: &[TableId]) -> Vec<Statement> {
         }
     }
     for pack in chunk.with(&[Fate::Block]).filter(|pack| with_entries.contains(&pack.table.id)) {
-        statements.extend(files::sources(pack.table, pack.rule).filter_map(|source| list_earlier(&pack, &source)));
+        let reads_others = |source: &FileSource| chunk.reach.plan.reads(pack.table, source.text).reads_other_rows();
+        let sources = files::sources(pack.table, pack.rule).filter(reads_others);
+        statements.extend(sources.filter_map(|source| list_earlier(&pack, &source)));
     }
     let create = (!statements.is_empty())
         .then(|| Statement::new("create the list of files", CREATE_FILE_LIST).with(Effect::Script));

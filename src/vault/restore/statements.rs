@@ -127,8 +127,13 @@ impl<'a> Restore<'a> {
                 link.columns.len() > 1
                     && self.tenant_links(&self.plan.tables[link.child]).any(|own| link.has_column(&own.columns[0].name))
             };
+            // A parent of which the block has no row is not theirs.
             let follows = |link: &Link| {
-                self.plan.tables[link.child].rules.iter().any(|rule| rule.role().follows() && rule.parents == [link.id])
+                let goes = |parent: TableId| tables.contains(&parent) || !self.has(&self.plan.tables[parent]);
+                self.plan.tables[link.child].rules.iter().any(|rule| {
+                    let mut others = self.plan.links_of(&rule.parents).filter(|other| other.parent != other.child);
+                    rule.role().follows() && rule.parents.contains(&link.id) && others.all(|other| goes(other.parent))
+                })
             };
             let joining: Vec<TableId> = (self.plan.links.iter())
                 .filter_map(|link| match (tables.contains(&link.child), tables.contains(&link.parent)) {

@@ -10,6 +10,7 @@ use diesel::{Connection, PgConnection};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use crate::shapes::shape::{ACME, rule, with_orgs};
 use crate::support::clinic::{NORTH, SOUTH, key};
 use crate::support::outside::{ONE, SCHEMA, TEN, policy};
 use crate::support::{Background, Proxy, World};
@@ -255,4 +256,41 @@ fn no_transaction_is_open_while_an_export_or_a_cleanup_or_verify_waits_for_a_sto
         assert_eq!(w.count(open), 0, "{args:?}");
         running.kill();
     }
+}
+
+#[test]
+fn an_export_has_what_follows_its_own_people_and_parts_and_nothing_of_a_guests() {
+    // User 1 works here alone, 2 at a neighbour's too, and 3 is the neighbour's own.
+    let schema = "CREATE TABLE addresses (id int PRIMARY KEY); INSERT INTO addresses VALUES (1), (2), (3);
+        CREATE TABLE users (id int PRIMARY KEY, org_id int REFERENCES orgs, address_id int REFERENCES addresses);
+        CREATE TABLE members (id int PRIMARY KEY, org_id int NOT NULL REFERENCES orgs, user_id int REFERENCES users);
+        CREATE TABLE drafts (id int PRIMARY KEY, user_id int REFERENCES users);
+        CREATE TABLE gates (id int PRIMARY KEY, address_id int REFERENCES addresses);
+        INSERT INTO users VALUES (1, NULL, 1), (2, NULL, NULL), (3, 2, 3);
+        INSERT INTO members VALUES (1, 1, 1), (2, 1, 2), (3, 1, 3), (4, 2, 2);
+        INSERT INTO drafts VALUES (1, 1), (2, 2), (3, 3); INSERT INTO gates VALUES (1, 1), (2, 2), (3, 3)";
+    let rules = [
+        rule("users", "staff", "through = 'members(user_id)'"),
+        rule("members", "owned", ""),
+        rule("addresses", "part", "of = 'users(address_id)'"),
+        rule("drafts", "follows", "parent = 'user_id'"),
+        rule("gates", "follows", "parent = 'address_id'"),
+    ];
+    let zip = export(&with_orgs(schema, &rules.concat()), "1");
+    assert_eq!(
+        ["users", "addresses", "drafts", "gates"].map(|table| zip.ids(table)),
+        [vec![1, 2], vec![1], vec![1], vec![1]]
+    );
+}
+
+#[test]
+fn a_secret_leaves_neither_in_a_generated_column_nor_in_a_block() {
+    let schema = "CREATE TABLE cases (id int PRIMARY KEY, org_id int, title text, ssn text, share_token text,
+            words tsvector GENERATED ALWAYS AS (to_tsvector('simple', title || ' ' || ssn)) STORED,
+            loud text GENERATED ALWAYS AS (upper(title)) STORED);
+        INSERT INTO cases VALUES (1, 1, 'lease', 'hush1', 'hush2')";
+    let w = with_orgs(schema, &rule("cases", "object", "retain = '1y'; secret = 'ssn'"));
+    assert_eq!(export(&w, "1").rows("cases"), [json!({ "id": 1, "org_id": 1, "title": "lease", "loud": "LEASE" })]);
+    w.split(ACME);
+    w.run(&["blocks", "show", "cases", "1", "--reason", "asked"]).ok().says("LEASE").never_says("hush");
 }

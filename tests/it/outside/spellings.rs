@@ -126,7 +126,7 @@ fn a_folder_that_another_tenant_has_taken_is_never_the_first_ones_again() {
 
 #[test]
 fn a_prefix_whose_own_part_is_empty_names_nothing() {
-    for prefix in ["'thumbs/' || file", "format('thumbs/%s', file)"] {
+    for prefix in ["'thumbs/' || file", "format('thumbs/%s/', file)", "concat_ws('/', 'thumbs', file)"] {
         let w = World::new(SCHEMA, &policy("[]", &format!("[{{ prefix = \"{prefix}\" }}]")));
         w.sql(
             "INSERT INTO bills (org_id, file) VALUES ('1', ''), ('1', 'bill');

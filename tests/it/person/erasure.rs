@@ -450,3 +450,44 @@ fn an_undo_lists_the_object_that_went_with_its_other_owner_however_they_had_it()
         assert_eq!((w.blocks(), w.count("shares WHERE user_id = 2")), (vec!["pets 1".to_owned()], 0));
     }
 }
+
+const SHOPPERS: &str =
+    "CREATE TABLE users (id int PRIMARY KEY, org_id int NOT NULL REFERENCES orgs, email text, phone text);
+    INSERT INTO users VALUES (1, 0, 'user1@x.example', '+4412345678901'), (2, 0, 'user2@x.example', NULL);";
+
+#[test]
+fn they_are_logged_out_at_every_tenant_whatever_the_sessions_follow() {
+    let sessions =
+        "CREATE TABLE sessions (id int PRIMARY KEY, org_id int NOT NULL REFERENCES orgs, user_id int REFERENCES users);
+        INSERT INTO sessions VALUES (1, 0, 1), (2, 2, 1), (3, 2, 2), (4, 2, NULL)";
+    for parent in ["", "parent = 'user_id'"] {
+        let w = with_orgs(
+            &[SHOPPERS, sessions].concat(),
+            &(rule("users", "customer", "") + &rule("sessions", "session", parent)),
+        );
+        erase(&w, 1);
+        assert_eq!([w.ids("sessions"), w.ids("users")], [vec![3, 4], vec![2]]);
+    }
+}
+
+#[test]
+fn their_own_order_does_not_clear_their_number_elsewhere() {
+    let more = "CREATE TABLE orders (id int PRIMARY KEY, org_id int NOT NULL REFERENCES orgs, phone text);
+        CREATE TABLE texts (id int PRIMARY KEY, line text);
+        INSERT INTO orders VALUES (1, 2, '+4412345678901'); INSERT INTO texts VALUES (1, 'to +4412345678901: it is on its way')";
+    let rules =
+        [rule("users", "customer", ""), rule("orders", "owned", ""), rule("texts", "shared", "reason = 'a log'")];
+    let w = with_orgs(&[SHOPPERS, more].concat(), &rules.concat());
+    erase(&w, 1);
+    w.run(&["verify", "--person", "users", "1"]).exits(1).says("texts.line");
+}
+
+#[test]
+fn a_trigger_may_take_them_out_of_the_system_tenants_index() {
+    let index = "CREATE TABLE lookups (id int PRIMARY KEY, org_id int, words text); INSERT INTO lookups SELECT id, org_id, email FROM users;
+        CREATE FUNCTION forget() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN DELETE FROM lookups WHERE id = OLD.id; RETURN NULL; END';
+        CREATE TRIGGER forgets AFTER UPDATE ON users FOR EACH ROW EXECUTE FUNCTION forget()";
+    let w = with_orgs(&[SHOPPERS, index].concat(), &(rule("users", "customer", "") + &rule("lookups", "owned", "")));
+    erase(&w, 1);
+    assert_eq!([w.ids("lookups"), w.ids("users")], [[2], [2]]);
+}

@@ -6,6 +6,7 @@ use std::io::Read;
 use serde_json::Value;
 
 use super::{garage, practice};
+use crate::shapes::shape::{rule, with_orgs};
 use crate::support::World;
 
 /// The archive of user 1, by each entry's name.
@@ -67,4 +68,22 @@ fn it_has_no_address_of_their_objects_earlier_owner() {
 #[test]
 fn it_has_an_object_that_they_claim_by_a_column_of_its_own() {
     assert_eq!(ids(&exported(&garage()), "cars"), [1, 2]);
+}
+
+#[test]
+fn it_has_their_own_review_and_no_buyers_order_of_their_listing() {
+    let schema = "CREATE TABLE users (id int PRIMARY KEY, org_id int REFERENCES orgs);
+        CREATE TABLE listings (id int PRIMARY KEY, org_id int REFERENCES orgs, seller_id int REFERENCES users);
+        CREATE TABLE orders (id int PRIMARY KEY, listing_id int NOT NULL REFERENCES listings, buyer_id int REFERENCES users);
+        CREATE TABLE reviews (id int PRIMARY KEY, listing_id int REFERENCES listings, user_id int REFERENCES users);
+        INSERT INTO users VALUES (1, 0), (2, 0); INSERT INTO listings VALUES (1, 2, 1), (2, 2, 2);
+        INSERT INTO orders VALUES (1, 1, 2), (2, 2, 1); INSERT INTO reviews VALUES (1, 1, 2), (2, 2, 1)";
+    let rules = [
+        rule("users", "customer", ""),
+        rule("listings", "object", "owner = 'seller_id'; retain = '1y'"),
+        rule("orders", "object", "tenant = 'listing_id'; owner = 'buyer_id'; retain = '1y'"),
+        rule("reviews", "follows", "parent = ['listing_id', 'user_id']"),
+    ];
+    let entries = exported(&with_orgs(schema, &rules.concat()));
+    assert_eq!(["listings", "orders", "reviews"].map(|table| ids(&entries, table)), [[1], [2], [2]]);
 }

@@ -118,3 +118,16 @@ fn needed_blocks_outlast_a_legal_hold_on_a_block_that_needs_them() {
     s.a_century_later();
     assert_eq!([s.count("offboard.needs"), s.count("orgs WHERE id = 1")], [0, 0]);
 }
+
+#[test]
+fn a_follower_that_could_have_had_another_parent_is_restored_to_the_receiver_too() {
+    let schema = "CREATE TABLE projects (id int PRIMARY KEY, org_id int REFERENCES orgs); CREATE TABLE deeds (LIKE projects INCLUDING ALL);
+        CREATE TABLE notes (id int PRIMARY KEY, org_id int REFERENCES orgs, project_id int REFERENCES projects, deed_id int REFERENCES deeds);
+        INSERT INTO projects VALUES (1, 1); INSERT INTO deeds VALUES (1, 1); INSERT INTO notes VALUES (1, 1, NULL, 1), (2, 1, 1, NULL)";
+    let notes = rule("notes", "follows", "parent = ['project_id', 'deed_id']");
+    let s =
+        Shape::new(schema, &[rule("projects", "owned", ""), rule("deeds", "object", "retain = '1y'"), notes].concat());
+    s.leave(ACME);
+    s.run(&["blocks", "restore", "deeds", "1", "--to", "2", "--reason", "asked"]).ok();
+    assert_eq!(s.rows("SELECT id, org_id FROM notes"), ["1|2"]);
+}

@@ -1,6 +1,7 @@
 //! Triggers that delete other rows than the one that fires them.
 
-use super::shape::{ACME, Shape, rule, with_orgs};
+use super::shape::{ACME, Shape, fails_whole, rule, with_orgs};
+use crate::support::Proxy;
 
 const DOCS: &str =
     "CREATE TABLE docs (id int PRIMARY KEY, org_id int); INSERT INTO docs VALUES (1, 1), (2, 1), (3, 2);";
@@ -96,4 +97,67 @@ fn a_tombstone_stays_while_its_trigger_would_delete_a_neighbours_row() {
     w.cleanup();
     assert_eq!([w.ids("docs"), w.ids("notes")], [vec![1, 3], vec![1]]);
     w.run(&["status", "--tombstones"]).says("a trigger");
+}
+
+#[test]
+fn nor_may_the_trigger_of_a_detach_or_of_a_move() {
+    let schema = "CREATE TABLE files (id int PRIMARY KEY, org_id int); INSERT INTO files VALUES (1, 1);
+        CREATE TABLE docs (id int PRIMARY KEY, org_id int, file_id int REFERENCES files); INSERT INTO docs VALUES (1, 1, 1);
+        CREATE TABLE notes (id int PRIMARY KEY, org_id int, about int); INSERT INTO notes VALUES (1, 2, 1);";
+    for column in ["org_id", "file_id"] {
+        let trigger = deleting("DELETE FROM notes WHERE about = OLD.id")
+            .replace("AFTER DELETE", &format!("AFTER UPDATE OF {column}"));
+        let rules =
+            [rule("docs", "customer", "detach = 'file_id'"), rule("files", "owned", ""), rule("notes", "owned", "")];
+        for undo in ["0s", "7d"] {
+            let w = with_orgs(&format!("{schema}{trigger}"), &rules.concat());
+            w.configure(&format!("worker.undo = '{undo}'"));
+            assert!(fails_whole(&w, ACME).contains("would delete rows of `notes`"));
+        }
+    }
+}
+
+#[test]
+fn nor_a_part_that_a_neighbour_has_too() {
+    let schema = format!(
+        "{DOCS} CREATE TABLE notes (id int PRIMARY KEY); INSERT INTO notes VALUES (1);
+         ALTER TABLE docs ADD note_id int DEFAULT 1 REFERENCES notes ON DELETE SET NULL; {}",
+        deleting("DELETE FROM notes WHERE id = OLD.note_id")
+    );
+    let w = with_orgs(&schema, &[rule("docs", "owned", ""), rule("notes", "part", "of = 'docs(note_id)'")].concat());
+    assert!(fails_whole(&w, ACME).contains("would delete rows of `notes`"));
+}
+
+#[test]
+fn it_may_delete_what_follows_the_staff_of_a_table_that_has_customers_too() {
+    let schema = format!(
+        "{DOCS} CREATE TABLE users (id int PRIMARY KEY, org_id int); INSERT INTO users VALUES (1, 1), (2, 1);
+         CREATE TABLE views (id int PRIMARY KEY, user_id int REFERENCES users, about int); INSERT INTO views VALUES (1, 1, 1), (2, 2, 9); {}",
+        deleting("DELETE FROM views WHERE about = OLD.id")
+    );
+    let people = [rule("users", "customer", "where = 'id = 2'"), rule("users", "staff", "")];
+    let rules = people.concat() + &rule("docs", "owned", "") + &rule("views", "follows", "parent = 'user_id'");
+    Shape::new(&schema, &rules).each(|w| {
+        w.split(ACME);
+        assert_eq!([w.ids("docs"), w.ids("views")], [[3], [2]]);
+    });
+}
+
+#[test]
+fn a_row_that_its_own_tenant_deletes_meanwhile_is_not_blamed_on_the_trigger() {
+    let schema = format!(
+        "{DOCS} CREATE TABLE jobs (id int PRIMARY KEY, org_id int); INSERT INTO jobs VALUES (1, NULL), (8, 2), (9, 2); {}",
+        deleting("DELETE FROM jobs WHERE id = OLD.id")
+    );
+    let w = with_orgs(&schema, &[rule("docs", "owned", ""), rule("jobs", "owned", "")].concat());
+    let (request, proxy) = (w.request(ACME), Proxy::to(&w));
+    let mut daemon = proxy.start(&w, &["run", "--once"]);
+    let guarding = proxy.reach(&mut daemon, |stop| stop.is_about_to("list the rows of jobs that must stay"));
+    w.sql("SELECT FROM jobs WHERE id = 8 FOR UPDATE");
+    drop(guarding);
+    let removing = proxy.reach(&mut daemon, |stop| stop.is_about_to("remove rows from docs"));
+    w.sql("DELETE FROM jobs WHERE id = 8");
+    drop(removing);
+    proxy.finish(daemon).ok();
+    assert_eq!((w.state(request).as_str(), w.ids("docs"), w.ids("jobs")), ("done", vec![3], vec![9]));
 }

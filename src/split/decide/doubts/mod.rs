@@ -140,11 +140,14 @@ fn crosses_in(reach: &Reach, link: &Link) -> Option<Statement> {
         true => String::new(),
         false => format!("make them one of its members, or else, if every row of `{}` has a tenant, ", child.name()),
     };
-    let mend = format!(
-        "if that person works for the live tenant, {proviso}add {} to `through` in the rule of `{}`",
-        quoted(&format!("{}({name})", child.name())),
-        accounts.name()
-    );
+    let mend = match reach.plan.is_erasure() {
+        true => "have that tenant delete its rows about the person, or let go of them".to_owned(),
+        false => format!(
+            "if that person works for the live tenant, {proviso}add {} to `through` in the rule of `{}`",
+            quoted(&format!("{}({name})", child.name())),
+            accounts.name()
+        ),
+    };
     let suspicion = Suspicion::new(Code::Crosses, child, Some(name), cause, mend);
     Some(
         ask(suspicion, format!("find who is named by {}", link.name), "count(*)", rows)
