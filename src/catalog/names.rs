@@ -42,6 +42,8 @@ const NOT_OF_LOGINS: [&str; 11] = [
     "provider",
 ];
 
+const MEMBERSHIPS: [&str; 9] =
+    ["membership", "member", "user", "staff", "collaborator", "seat", "role", "owner", "admin"];
 const ACCOUNTS: [&str; 6] = ["user", "staff", "employee", "admin", "person", "member"];
 
 /// A text column that ends in one of these may hold a file's key.
@@ -73,6 +75,10 @@ impl Relation {
 
     pub fn is_named_like_people(&self) -> bool {
         words::ends_in(&self.bare_name, &ACCOUNTS)
+    }
+
+    pub fn is_named_like_members(&self) -> bool {
+        words::ends_in(&self.bare_name, &MEMBERSHIPS)
     }
 
     pub fn seems_to_name_files(&self, column: &Column) -> bool {

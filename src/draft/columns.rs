@@ -1,13 +1,10 @@
 //! Proposes what single columns are: secrets, files and dates.
 
 use super::entry::{Entry, Group};
-use crate::catalog::{Column, Family, Relation, words};
+use crate::catalog::{Column, Relation, words};
 use crate::evidence::discovery::Discovery;
 use crate::policy::writing::quoted;
 use crate::stores::key;
-
-/// Endings that only a reader can confirm, beyond the names that an export leaves out unasked.
-const SECRETS: [&str; 5] = ["hmac_key", "signing_key", "encryption_key", "backup_codes", "recovery_codes"];
 
 pub fn propose(discovery: &Discovery, entry: &mut Entry) {
     if entry.group >= Group::Unknown {
@@ -15,7 +12,7 @@ pub fn propose(discovery: &Discovery, entry: &mut Entry) {
     }
     let table = entry.table;
     for column in &table.columns {
-        if is_secret(discovery, table, column) {
+        if discovery.is_secret(table, column) {
             entry.add("secret", &column.name);
         }
         let found = discovery.files.iter().filter(|files| files.table.oid == table.oid && files.place.column == column);
@@ -40,19 +37,6 @@ pub fn propose(discovery: &Discovery, entry: &mut Entry) {
     if entry.has("files") {
         entry.ask("Do the columns under `files` hold keys of files to delete?");
     }
-}
-
-pub fn is_secret(discovery: &Discovery, table: &Relation, column: &Column) -> bool {
-    let has_secrets = discovery.secrets.iter().any(|(of, place)| of.oid == table.oid && place.column == column);
-    has_secrets || (is_called_secret(table, column) && !table.key().unwrap_or_default().contains(&column))
-}
-
-fn is_called_secret(table: &Relation, column: &Column) -> bool {
-    let can_hold_one = column.is_text() || matches!(column.family, Family::Bytes | Family::Json | Family::Uuid);
-    let is_the_value = words::ends_in(&table.bare_name, &["api_key", "access_key", "token", "secret", "credential"])
-        && words::ends_in(&column.name, &["value", "key", "digest", "hash"]);
-    let is_named = column.is_named_like_a_secret() || words::ends_in(&column.name, &SECRETS);
-    can_hold_one && (is_named || is_the_value) && !words::ends_in(&column.name, &["id", "type"])
 }
 
 /// The column from which a retention is likeliest to count.

@@ -6,10 +6,9 @@ use itertools::Itertools;
 
 use super::entry::{Entries, Entry, Group};
 use super::links::{Link, Schema};
-use super::{columns, people};
-use crate::catalog::{Column, Kind, Relation, words};
+use super::people;
+use crate::catalog::{Kind, Relation, words};
 use crate::evidence::discovery::{Reading, target_exists};
-use crate::evidence::sampling::Shape;
 use crate::policy::writing::{quoted, reference, sql_name};
 
 /// Supabase's list of every file. Who uploaded one does not say whose it is.
@@ -118,23 +117,12 @@ fn entry<'a>(schema: &Schema<'a>, table: &'a Relation, going: &HashSet<i64>, is_
 fn part_or_directory(schema: &Schema, table: &Relation, going: &HashSet<i64>) -> Option<String> {
     let owners = schema.to(table).iter().filter(|link| going.contains(&link.child.oid) && !link.is_mention());
     let owners = Some(owners.collect_vec()).filter(|owners| !owners.is_empty())?;
-    let sign = private_column(schema, table).or_else(|| unshared(schema, table, &owners))?;
+    let sign = schema.discovery.private_column(table, None).or_else(|| unshared(schema, table, &owners))?;
     Some(format!(
         "{sign}. If each row is there for those that point at it: role = \"part\", of = [{}]\n\
-         If they are everyone's: role = \"shared\", reason = \"a directory\"",
+         If they are everyone's: role = \"shared\", reason = \"a directory\", allow = [\"not-shared\"]",
         owners.iter().map(|link| quoted(&format!("{}({})", link.child.name, link.column()))).join(", ")
     ))
-}
-
-fn private_column(schema: &Schema, table: &Relation) -> Option<String> {
-    let rows = schema.discovery.sample.of(table);
-    let has_addresses = |column: &Column| {
-        rows.field(&column.name).is_some_and(|field| field.values().any(|value| Shape::of(value) == Shape::Address))
-    };
-    table.columns.iter().find_map(|column| match column.is_named_like_personal_data() || has_addresses(column) {
-        true => Some(format!("`{}` looks personal", column.name)),
-        false => columns::is_secret(schema.discovery, table, column).then(|| format!("`{}` looks secret", column.name)),
-    })
 }
 
 /// An entry of a catalogue is used again and again.

@@ -10,8 +10,6 @@ use crate::catalog::{Family, Relation, words};
 use crate::evidence::sampling::Lookup;
 use crate::policy::writing::{alone_or_listed, quoted, reference, sql_name};
 
-const MEMBERSHIPS: [&str; 9] =
-    ["membership", "member", "user", "staff", "collaborator", "seat", "role", "owner", "admin"];
 /// What a list of members may be called beside the tenant and the person, as in `tenant_account_joins`.
 const JOINING: [&str; 8] = ["", "to", "has", "join", "link", "map", "relation", "access"];
 /// A membership with one of these set is over.
@@ -72,7 +70,7 @@ fn is_named_like_a_list(entries: &Entries, link: &Link) -> bool {
     let rest = name.iter().filter(|word| !people.contains(word) && !words::has(word, &JOINING)).cloned().collect_vec();
     let is_the_tenant = |entry: &Entry| entry.group == Group::Tenant && tenant::names(entry.table).is_meant_by(&rest);
     let joins_them = name.iter().any(|word| people.contains(word)) && entries.values().any(is_the_tenant);
-    words::ends_in(&link.child.bare_name, &MEMBERSHIPS) || joins_them
+    link.child.is_named_like_members() || joins_them
 }
 
 /// The condition under which a row of `list` has been soft-deleted.

@@ -234,10 +234,14 @@ fn allowed(section: &Section, text: Text) -> Option<Code> {
         Code::SeveralPaths,
         Code::TiedRecord,
         Code::NotLogins,
+        Code::NotShared,
+        Code::WrongFolder,
+        Code::WrongLink,
         Code::OwnerlessHolder,
         Code::UnmatchedRule,
         Code::KeptByNeed,
         Code::MissingFiles,
+        Code::StockFile,
         Code::Trace,
     ];
     let found = codes.into_iter().find(|code| <&str>::from(code).eq_ignore_ascii_case(text.get_ref()));

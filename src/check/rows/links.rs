@@ -69,7 +69,7 @@ impl<'a> Witness<'a> {
         })
     }
 
-    fn links_from(&self, table: &'a Table, name: &str) -> impl Iterator<Item = &'a Link> {
+    pub(super) fn links_from(&self, table: &'a Table, name: &str) -> impl Iterator<Item = &'a Link> {
         self.plan.links_of(&table.outgoing).filter(move |link| link.columns.iter().any(|column| column.name == name))
     }
 

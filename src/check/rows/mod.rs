@@ -1,8 +1,12 @@
 //! Holds the policy against a sample of the rows. What they prove is an error, and what they disprove is not mentioned.
 
 mod columns;
+mod folders;
 mod links;
 mod owners;
+mod shared;
+mod targets;
+mod unreached;
 
 use anyhow::Result;
 pub use columns::Addition;
@@ -48,7 +52,16 @@ impl<'a> Witness<'a> {
     /// What the rows prove, and the warnings that they leave standing.
     pub fn problems(&self) -> Result<Vec<Diagnostic>> {
         let mut answered = Answered { columns: self.answered_columns(), ..Answered::default() };
-        let found = [self.link_problems()?, self.owner_problems(&mut answered)?, self.column_problems()?].concat();
+        let found = [
+            self.link_problems()?,
+            self.target_problems()?,
+            self.owner_problems(&mut answered)?,
+            self.unreached_problems()?,
+            self.column_problems()?,
+            self.folder_problems()?,
+            self.shared_problems(),
+        ]
+        .concat();
         Ok(found.into_iter().chain(self.plan.warnings(&answered)).chain(self.unread()).collect())
     }
 
@@ -78,6 +91,11 @@ impl<'a> Witness<'a> {
 
     fn rule_of<'t>(&self, table: &'t Table, row: usize) -> Option<&'t Rule> {
         table.rules.iter().find(|rule| self.meets(table, rule.spec.filter.as_ref(), row))
+    }
+
+    fn rows_under(&self, table: &Table, rule: &Rule) -> Vec<usize> {
+        let is_its = |row: &usize| self.rule_of(table, *row).is_some_and(|taken| taken.index == rule.index);
+        (0..self.rows(table).count).filter(is_its).collect()
     }
 
     /// What a row of its child has in the link's columns, if it uses the link.

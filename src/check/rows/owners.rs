@@ -26,8 +26,7 @@ impl<'a> Witness<'a> {
         // An empty table has no row that spans two tenants, but that says something only if the database is in use.
         let is_in_use = self.plan.tables[1..].iter().any(|table| table.loses_rows() && self.rows(table).count > 0);
         for (table, rule) in self.plan.rules().filter(|(_, rule)| !rule.role().is_left_alone()) {
-            let is_its = |row: &usize| self.rule_of(table, *row).is_some_and(|taken| taken.index == rule.index);
-            let rows = (0..self.rows(table).count).filter(is_its).collect_vec();
+            let rows = self.rows_under(table, rule);
             let (rivals, others) = (self.plan.rival_links(table, rule), self.other_ways(table, rule));
             if (rows.is_empty() && !(is_in_use && self.rows(table).is_whole))
                 || (rivals.is_empty() && others.is_empty())
@@ -163,7 +162,7 @@ impl<'a> Witness<'a> {
     }
 
     /// The column by which a rule names the link.
-    fn naming(&self, link: &'a Link) -> &'a str {
+    pub(super) fn naming(&self, link: &'a Link) -> &'a str {
         let own = link.columns.iter().rfind(|column| !self.plan.is_tenant_column(&column.name));
         &own.unwrap_or(&link.columns[0]).name
     }

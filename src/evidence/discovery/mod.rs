@@ -8,13 +8,14 @@ mod folders;
 mod found;
 mod named;
 mod names;
+mod private;
 mod probes;
 mod secrets;
 mod sources;
 mod types;
 mod valued;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 pub use files::{FileColumn, Reading};
@@ -32,6 +33,8 @@ pub struct Discovery<'a> {
     pub riddles: Vec<Riddle<'a>>,
     pub files: Vec<FileColumn<'a>>,
     pub secrets: Vec<(&'a Relation, &'a Place<'a>)>,
+    /// The table, the place and the other table of each link that a name suggests.
+    hints: HashSet<(i64, String, i64)>,
 }
 
 /// A column that is named like a link, while neither its name nor its values say whether it is one.
@@ -79,6 +82,14 @@ impl<'a> Discovery<'a> {
             found.is_tenant_in_json = found.is_proven() && found.place().is_in_json() && names.is_tenant_column(found);
         }
         let files = files::find(catalog, sample, &links, tenants);
-        Ok(Discovery { sample, links, riddles, files, secrets: secrets::find(catalog, sample) })
+        let hints = sources.iter().flat_map(|source| {
+            source.hints.iter().map(|hint| (source.table.oid, source.place.name.clone(), hint.parent.oid))
+        });
+        Ok(Discovery { sample, links, riddles, files, secrets: secrets::find(catalog, sample), hints: hints.collect() })
+    }
+
+    /// Whether the name of the column, or of a type beside it, speaks for a link to `parent`.
+    pub fn suggests(&self, child: &Relation, column: &Column, parent: &Relation) -> bool {
+        self.hints.contains(&(child.oid, column.name.clone(), parent.oid))
     }
 }

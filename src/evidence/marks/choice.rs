@@ -20,7 +20,7 @@ const CATEGORIES: &str = "agent browser category city class code color colour co
     province rank reason region role roles scope sector seniority source speciality specialty state status step style \
     subject template theme tier timezone title town type tz unit version zone";
 /// A file with one of these words in its name stands in for those of everybody who has none.
-const STAND_INS: &str = "anonymous blank default fallback generic missing no noavatar none placeholder unknown";
+pub const STAND_INS: &str = "anonymous blank default fallback generic missing no noavatar none placeholder unknown";
 /// Mailboxes and logins that are a service's, not a person's.
 const SERVICES: &str = "administrator anonymous donotreply mailerdaemon noreply notifications postmaster superuser";
 const SENDERS: &str = "from reply sender";

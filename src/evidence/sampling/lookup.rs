@@ -9,8 +9,8 @@ use uuid::Uuid;
 
 use super::Sample;
 use crate::catalog::{Column, Family, Index, Relation};
-use crate::sql;
 use crate::tenants::departed::Scope;
+use crate::{db, sql};
 
 /// A value for each column of a look-up.
 pub type Tuple<'v> = Vec<&'v str>;
@@ -83,6 +83,21 @@ impl Sample<'_> {
         let found =
             self.ask(lookup.table, |conn| query.about("look up sampled values").column::<(usize, String)>(conn))?;
         Ok(found.map(|found| found.into_iter().map(|(at, told)| (tuples[at].clone(), told)).collect()))
+    }
+
+    /// `None` unless the column has whole numbers, and an index or a small table.
+    pub fn highest(&self, table: &Relation, column: &Column) -> Result<Option<i64>> {
+        if column.family != Family::Integer || !(self.of(table).is_whole || table.is_indexed_by(&[column])) {
+            return Ok(None);
+        }
+        let select = format!(
+            "SELECT ob_n::bigint FROM (SELECT max({}) FROM {}) ob_last (ob_n) WHERE ob_n IS NOT NULL",
+            sql::ident(&column.name),
+            table.scan()
+        );
+        Ok(self
+            .ask(table, |conn| db::query(select).about("find the highest key").column(conn))?
+            .and_then(|mut all| all.pop()))
     }
 }
 

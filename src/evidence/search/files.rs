@@ -62,6 +62,9 @@ impl Search<'_> {
         }
         // A folder that has just the tenant's name is its own, however plain that is.
         folders.split('/').for_each(|folder| of_kind(folder, Some(&Meaning::Row(TENANT_TABLE)), Kind::Name));
+        for (above, folder) in folders.split('/').tuple_windows() {
+            index.in_folder(above, folder, &mut |mark, _| marks.push(mark));
+        }
         marks.into_iter().sorted_unstable().dedup().collect()
     }
 
@@ -79,12 +82,13 @@ impl Search<'_> {
         let folders = keys.iter().flat_map(|key| key::folders(key)).unique().map(str::to_owned).collect_vec();
         let others = session.look(|conn, plan| containers::of_others(conn, plan, store, "", &folders))?;
         let (others, claims) = (HashSet::<String>::from_iter(others), session.claims(store, &keys, Queued::AllWork)?);
-        for ((key, marks), claim) in batch.drain(..).zip(claims) {
+        for ((key, mut marks), claim) in batch.drain(..).zip(claims) {
             let whose = match claim {
                 Some(_) => Whose::Claimed,
                 None if key::folders(&key).any(|folder| others.contains(folder)) => Whose::Live,
                 None => Whose::Nobody,
             };
+            marks.retain(|mark| whose == Whose::Nobody || !self.index.origin(*mark).is_small_key());
             let container = (whose == Whose::Nobody).then(|| self.container_of(&key)).flatten();
             let container =
                 container.filter(|one| place.columns.len() < MOST_CONTAINERS || place.columns.contains_key(one));

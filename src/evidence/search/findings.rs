@@ -158,7 +158,7 @@ fn remedy(table: Option<&Table>, name: &str, column: &str) -> String {
             _ => format!("{{ store = {store:?}, prefix = {column:?} }}"),
         };
         return match column {
-            "" => "no row names these files. If they are the tenant's, delete them, and add the column that named them to its rule's `files`"
+            "" => "no row names these files. If they are the tenant's, delete them, and add their column or `prefix` to its rule's `files`"
                 .to_owned(),
             _ => format!("no row names these files. Add {entry} to `containers`, {THEN}"),
         };

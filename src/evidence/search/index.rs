@@ -140,6 +140,13 @@ impl Index {
         }
     }
 
+    /// Searches the name of a folder for a key of the table that the folder above is called after, as in `fairs/10/`.
+    pub fn in_folder(&self, above: &str, folder: &str, found: Found) {
+        let is_a_year = folder.parse().is_ok_and(|number: u16| (1990..2100).contains(&number));
+        let meaning = || self.names.table(above.as_bytes()).filter(|_| !is_a_year).map(|table| &table.meaning);
+        self.plain(folder.as_bytes(), meaning, found);
+    }
+
     /// Few values are marks, so the name is read last.
     fn plain<'m>(&self, value: &[u8], meaning: impl FnOnce() -> Option<&'m Meaning>, found: Found) {
         let mut marks = self.with_hash(&self.plain, print::of_plain(value)).peekable();

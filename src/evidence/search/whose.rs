@@ -81,6 +81,13 @@ fn is_an_accounts(plan: &Plan, table: &Table, path: &[TableId]) -> Condition {
     sql::any_of(table.rules.iter().map(|rule| sql::all![&rule.condition, under(rule)]))
 }
 
+impl Origin {
+    /// In a row or a file that has an owner, a small number under a like name is more often chance than a mention.
+    pub fn is_small_key(&self) -> bool {
+        self.meaning.is_some() && self.kind == Kind::Key && self.table != Some(TENANT_TABLE)
+    }
+}
+
 /// One mark in one cell.
 pub struct Sighting<'a> {
     pub origin: &'a Origin,
@@ -136,9 +143,6 @@ impl Sighting<'_> {
     /// Under whom it is counted. `None` if `verify` has a line for it already, or it says nothing.
     pub fn counts_as(&self, plan: &Plan) -> Option<Whose> {
         let is_personal = matches!(self.origin.kind, Kind::Address | Kind::Value);
-        // In a row that has an owner, a small number under a like name is more often chance than a mention.
-        let is_small_key =
-            self.origin.meaning.is_some() && self.origin.kind == Kind::Key && self.origin.table != Some(TENANT_TABLE);
         match self.whose {
             Whose::Skipped => None,
             _ if self.origin.kind == Kind::File => None,
@@ -146,7 +150,7 @@ impl Sighting<'_> {
             _ if self.origin.kind == Kind::Key && self.is_at_origin() => None,
             Whose::Nobody => Some(Whose::Nobody),
             Whose::System if self.is_owed(plan) => Some(Whose::Platform),
-            _ if is_small_key => None,
+            _ if self.origin.is_small_key() => None,
             whose => Some(whose),
         }
     }

@@ -72,6 +72,10 @@ impl<'a> Decision<'a> {
     /// Without the doubts that an operator has approved.
     pub fn look_for_doubts(&mut self, conn: &mut PgConnection, is_first: bool) -> Result<Findings> {
         self.run(conn, &super::doubts::steps(&self.reach, is_first))?;
+        if is_first {
+            let stock = super::doubts::stock::doubts(conn, self)?;
+            self.doubts.extend(stock);
+        }
         let files = if is_first { super::samples::of_files(conn, self)? } else { Vec::new() };
         Ok(Findings { doubts: doubts::unaccepted(conn, std::mem::take(&mut self.doubts))?, files })
     }

@@ -1,15 +1,15 @@
 //! Each kind of doubt, and what looks like it and is none.
 
-use super::{FAIRS, planned, purses, stops_until_accepted};
-use crate::shapes::shape::{reference, rule, with_orgs};
+use super::{FAIRS, planned, purses, stops_until_accepted, waits};
+use crate::shapes::shape::{ACME, reference, rule, with_orgs};
 use crate::support::World;
 use crate::support::clinic::{NORTH, SOUTH};
 
-const PEOPLE: &str = "CREATE TABLE users (id int PRIMARY KEY, email text);
+pub const PEOPLE: &str = "CREATE TABLE users (id int PRIMARY KEY, email text);
     CREATE TABLE members (org_id int REFERENCES orgs, user_id int NOT NULL REFERENCES users, PRIMARY KEY (org_id, user_id));
     INSERT INTO users VALUES (1, 'a'), (2, 'b'), (3, 'c'); INSERT INTO members VALUES (1, 1), (2, 2), (1, 3), (2, 3);";
 
-fn people_rules() -> String {
+pub fn people_rules() -> String {
     [rule("users", "staff", "through = 'members'"), rule("members", "owned", "")].concat()
 }
 
@@ -220,43 +220,48 @@ fn a_part_that_a_neighbour_has_too_is_no_crossing() {
     assert_eq!(planned(&w, "1"), [""; 0]);
 }
 
-/// Person 1 once worked for the neighbour, and commented on its ticket.
-fn comments(references: &str) -> World {
+#[test]
+fn a_where_under_through_that_no_member_meets_would_leave_every_account() {
+    let w = with_orgs(&format!("{PEOPLE} ALTER TABLE members ADD role text DEFAULT 'staff'"), &people_rules());
+    w.edit_policy("through = 'members'", "through = { table = 'members', where = \"role = 'Staff'\" }");
+    assert_eq!(planned(&w, "1"), ["unmatched-rule users null 2"]);
+    assert!(waits(&w).contains("under `through` matches no row of `members`"));
+    w.edit_policy("'Staff'", "'staff'");
+    w.run_once();
+    assert_eq!(w.rows("SELECT email FROM users WHERE email IS NOT NULL ORDER BY id"), ["b", "c"]);
+}
+
+fn with_pictures(rows: &str) -> World {
     let schema = format!(
-        "{FAIRS} {PEOPLE} CREATE TABLE tickets (id int PRIMARY KEY, org_id int); INSERT INTO tickets VALUES (7, 2);
-         CREATE TABLE comments (id int PRIMARY KEY, about_type text, about_id int, user_id int REFERENCES users);
-         INSERT INTO comments VALUES (1, 'Fair', 10, 1), (2, 'Fair', 20, 1), (3, 'Ticket', 7, 1), (4, NULL, NULL, 1), (5, 'Ticket', 7, 2)"
+        "CREATE TABLE pets (id serial, org_id int, photo text); INSERT INTO pets (org_id, photo) VALUES {rows}"
     );
-    let rules = [
-        people_rules(),
-        rule("fairs", "owned", ""),
-        rule("tickets", "owned", ""),
-        rule("comments", "follows", "parent = ['about_id', 'user_id']; crosses = ['user_id']"),
-        reference("comments(about_id)", "fairs(id)") + "where = \"about_type = 'Fair'\"",
-    ];
-    with_orgs(&schema, &(rules.concat() + references))
+    let w = with_orgs(&schema, &rule("pets", "owned", "files = 'photo'"));
+    w.rows("SELECT photo FROM pets").iter().for_each(|key| w.put_file(key));
+    w
 }
 
 #[test]
-fn a_row_of_a_type_that_no_reference_declares_would_go_with_its_author() {
-    let w = comments("");
-    stops_until_accepted(&w, "unmatched-rule comments about_id 1");
-    assert_eq!(w.ids("comments"), [2, 5]);
+fn a_stock_picture_that_no_other_row_names_waits_and_the_help_keeps_it() {
+    for stock in ["avatars/default.png", "no-photo.jpg", "placeholders/dog.svg"] {
+        let w = with_pictures(&format!("(1, '{stock}'), (1, '{stock}'), (1, 'rex.png'), (2, 'tom.png')"));
+        assert_eq!(planned(&w, "1"), ["stock-file pets photo 2"]);
+        let help = waits(&w);
+        assert!(!help.contains(stock), "{help}");
+        let key = &help[help.find("key = ").unwrap()..help.find("; or, if").unwrap()];
+        w.edit_policy("files = 'photo'", &format!("files = {{ {} }}", key.replace("ITS KEY", stock)));
+        w.run_once();
+        assert_eq!((w.state(1), w.files()), ("done".to_owned(), vec![stock.to_owned(), "tom.png".to_owned()]));
+    }
+    let w = with_pictures("(1, 'default.png'), (2, 'tom.png')");
+    stops_until_accepted(&w, "stock-file pets photo 1");
+    assert_eq!(w.files(), ["tom.png"]);
 }
 
 #[test]
-fn with_a_reference_for_each_type_it_stays_the_neighbours() {
-    let w = comments(&(reference("comments(about_id)", "tickets(id)") + "where = \"about_type = 'Ticket'\""));
+fn one_that_a_neighbour_keeps_or_that_was_made_for_the_tenant_is_no_doubt() {
+    let own = ["pets/7/default.png", "acme/default.png", "blank_form.pdf", "piano.png", "nora.png"];
+    let w = with_pictures(&format!("(1, 'default.png'), (2, 'default.png'), (1, '{}')", own.join("'), (1, '")));
     assert_eq!(planned(&w, "1"), [""; 0]);
-    w.split(crate::shapes::shape::ACME);
-    assert_eq!(w.ids("comments"), [2, 3, 5]);
-}
-
-#[test]
-fn a_type_may_be_looked_up_and_a_reference_that_tests_for_its_target_is_meant_to_fall_back() {
-    let w = comments("");
-    w.edit_policy("= 'Fair'", "= (SELECT 'Fair' FROM orgs LIMIT 1)");
-    assert_eq!(planned(&w, "1"), ["unmatched-rule comments about_id 1"]);
-    w.edit_policy("LIMIT 1)", "LIMIT 1) AND EXISTS (SELECT FROM fairs WHERE fairs.id = about_id)");
-    assert_eq!(planned(&w, "1"), [""; 0]);
+    w.split(ACME);
+    assert_eq!(w.files(), ["default.png"]);
 }

@@ -3,6 +3,7 @@
 mod approval;
 mod echoes;
 mod explaining;
+mod fallbacks;
 mod kinds;
 mod ownerless;
 mod rehearsal;

@@ -93,3 +93,13 @@ fn nor_is_a_file_that_a_remaining_row_mentions_too() {
     w.split(LEAVER);
     assert_eq!(failing(&w, LEAVER), [""; 0]);
 }
+
+#[test]
+fn a_folder_that_is_numbered_by_a_removed_row_is_a_trace() {
+    let w = world("INSERT INTO fairs VALUES (2024, 41)", "");
+    let others = ["fairs/20/plan.png", "fairs/2024/poster.png", "halls/10/plan.png", "fairs/10"];
+    others.iter().chain(&["media/fairs/10/plan.png"]).for_each(|key| w.put_file(key));
+    w.split(LEAVER);
+    w.run(&["verify", LEAVER.0]).exits(1).says("keys from fairs.id").says("`prefix`");
+    assert_eq!(failing(&w, LEAVER), ["store default 1"]);
+}

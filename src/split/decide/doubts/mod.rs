@@ -1,7 +1,8 @@
 //! Looks in what has been decided for signs that the policy is wrong.
 
+mod fallbacks;
 mod ownerless;
-mod untyped;
+pub mod stock;
 
 use itertools::Itertools;
 pub use ownerless::{is_ownerless, spared_by};
@@ -13,9 +14,9 @@ use super::work::{has_fate, has_rule, uses_link};
 use crate::diagnostic::Code;
 use crate::evidence::doubts::Suspicion;
 use crate::plan::work::copied;
-use crate::plan::{Link, Rule, Table, Tenants};
-use crate::policy::Role;
+use crate::plan::{Link, Membership, Rule, Table, Tenants};
 use crate::policy::writing::quoted;
+use crate::policy::{Role, Through};
 use crate::split::statement::{Effect, Statement};
 use crate::split::{Fate, Goal};
 use crate::sql::{self, Condition};
@@ -30,8 +31,9 @@ pub fn steps(reach: &Reach, is_first: bool) -> Vec<Step> {
         whole.clone().flat_map(|link| ownerless::doubts(reach, link)),
         whole.filter_map(|link| kept_by_need(reach, link)),
         reach.tables().flat_map(|table| collisions::doubts(reach, table)),
-        reach.rules().filter(|_| reach.is_whole()).flat_map(|(table, rule)| untyped::doubts(reach, table, rule)),
+        reach.rules().filter(|_| reach.is_whole()).flat_map(|(table, rule)| fallbacks::doubts(reach, table, rule)),
         reach.rules().filter(|_| is_first).filter_map(|(table, rule)| unmatched_rule(table, rule)),
+        reach.rules().filter(|_| is_first).flat_map(|(table, rule)| unmatched_through(reach, table, rule)),
     ))
 }
 
@@ -209,6 +211,40 @@ fn unmatched_rule(table: &Table, rule: &Rule) -> Option<Statement> {
     Some(
         ask(suspicion, format!("try the rules of {}", table.name()), "count(*)", rows).when(table, &Fate::LOSING_FILES),
     )
+}
+
+/// A `where` under `through` that no membership meets makes nobody staff, and every account stays.
+fn unmatched_through(reach: &Reach, accounts: &Table, rule: &Rule) -> Vec<Statement> {
+    let is_asked = reach.goal == Goal::Split && !accounts.allows(Code::UnmatchedRule);
+    let ask_about = |(through, written): (&Membership, &Through)| {
+        let link = &reach.plan.links[through.link];
+        let (list, filter) = (reach.ends(link).0, written.filter.as_ref().filter(|_| is_asked)?.get_ref());
+        let is_unwiped = format!(
+            "EXISTS (SELECT FROM {} WHERE {})",
+            accounts.scan(),
+            sql::all![
+                link.joins(copied("ob_w"), accounts.columns()),
+                &rule.condition,
+                reach.is_not_listed(accounts, Condition::Always)
+            ]
+        );
+        let rows = format!(
+            "{} ob_w WHERE {} AND {is_unwiped} AND NOT EXISTS (SELECT FROM {} WHERE {})",
+            list.work(),
+            has_fate("ob_w", &Fate::GOING),
+            list.scan(),
+            sql::expression(filter),
+        );
+        let cause = format!(
+            "would stay unwiped, while where = {} under `through` matches no row of `{}` in any tenant",
+            quoted(filter),
+            list.name()
+        );
+        let suspicion = Suspicion::new(Code::UnmatchedRule, accounts, None, cause, "correct that `where`".to_owned());
+        let statement = ask(suspicion, format!("try the members in {}", list.name()), "count(*)", rows);
+        (reach.lists(list) && !link.is_list()).then(|| statement.when(list, &Fate::GOING))
+    };
+    rule.through.iter().zip(&rule.spec.through).filter_map(ask_about).collect()
 }
 
 fn destroys_more(rule: &Rule, than: &Rule) -> bool {

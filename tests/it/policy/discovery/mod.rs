@@ -10,6 +10,7 @@ mod people;
 mod proofs;
 mod screen;
 mod sessions;
+mod slips;
 mod unusual;
 mod update;
 

@@ -1,0 +1,92 @@
+//! Accounts and parts that a tenant's rows point at, and that no entry of `through` or `of` leads to.
+
+use anyhow::Result;
+use itertools::Itertools;
+
+use super::Witness;
+use crate::catalog::words;
+use crate::diagnostic::{Code, Diagnostic};
+use crate::evidence::sampling::Lookup;
+use crate::plan::{Link, Rule, Table};
+use crate::policy::writing::quoted;
+use crate::policy::{Role, is_listed};
+use crate::sql;
+
+impl<'a> Witness<'a> {
+    pub(super) fn unreached_problems(&self) -> Result<Vec<Diagnostic>> {
+        let mut found = Vec::new();
+        for (table, rule) in self.plan.rules().filter(|(table, _)| !table.allows(Code::OwnerlessHolder)) {
+            let (key, listed) = match rule.role() {
+                Role::Part => ("of", rule.of.clone()),
+                Role::Staff => ("through", rule.through.iter().map(|through| through.link).collect()),
+                _ => continue,
+            };
+            let listed = self.plan.links_of(&listed).collect_vec();
+            for link in self.plan.links_of(&table.incoming).filter(|link| self.could_be_listed(table, link)) {
+                if self.finds_more(table, rule, link, &listed)? {
+                    let message = format!(
+                        "some rows of `{}` have no tenant by `{key}`, though rows of `{}` point at them; a split would leave them behind",
+                        table.name(),
+                        self.plan.tables[link.child].name(),
+                    );
+                    let help = format!(
+                        "add {} to `{key}`\nif such rows are meant to stay, add allow = [\"ownerless-holder\"]",
+                        self.spelt(link)
+                    );
+                    found.push(Diagnostic::error(Code::OwnerlessRows, message, help).at(rule.span()));
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    /// As `of` and `through` have it.
+    pub(super) fn spelt(&self, link: &'a Link) -> String {
+        quoted(&format!("{}({})", self.plan.tables[link.child].name(), self.naming(link)))
+    }
+
+    pub(super) fn is_list_of_members(&self, link: &'a Link) -> bool {
+        let (list, accounts) = (&self.plan.tables[link.child], &self.plan.tables[link.parent].relation);
+        list.relation.is_named_like_members() && words::names_the_person(self.naming(link), accounts)
+    }
+
+    fn could_be_listed(&self, table: &Table, link: &'a Link) -> bool {
+        let child = &self.plan.tables[link.child];
+        let has_it = |rule: &Rule| rule.of.contains(&link.id) || rule.through.iter().any(|one| one.link == link.id);
+        let is_free = |rule: &Rule| {
+            !rule.lineage().contains(&link.id) && !is_listed(&rule.spec.detach, self.naming(link)) && !rule.is_customer
+        };
+        child.id != table.id
+            && !table.rules.iter().any(has_it)
+            && child.rules.iter().all(is_free)
+            && (table.has(Role::Part) || self.is_list_of_members(link))
+    }
+
+    /// Whether a tenant's sampled row points by `link` at one under `rule` that has no tenant, and none of `listed`.
+    fn finds_more(&self, table: &Table, rule: &Rule, link: &Link, listed: &[&Link]) -> Result<bool> {
+        let (child, sample) = (&self.plan.tables[link.child], self.discovery.sample);
+        if listed.is_empty() || listed.iter().any(|other| other.targets != link.targets || other.is_list()) {
+            return Ok(false);
+        }
+        let is_a_tenants = |row: &usize| {
+            let way = self.rule_of(child, *row).filter(|rule| rule.role().can_go() || rule.role().becomes_tombstone());
+            way.is_some_and(|rule| {
+                rule.role() != Role::Follows && rule.tenant.is_empty() || self.deciding(rule, *row).is_some()
+            })
+        };
+        let mut keys =
+            (0..self.rows(child).count).filter(is_a_tenants).filter_map(|row| self.values(link, row)).collect_vec();
+        for other in listed {
+            let lookup = Lookup::of(&self.plan.tables[other.child].relation, &other.columns.iter().collect_vec());
+            let known = if other.is_in_json() { None } else { sample.look_up(&lookup, keys.clone())? };
+            let Some(known) = known else { return Ok(false) };
+            keys.retain(|key| !known.contains_key(key));
+        }
+        let is_nobodys = sql::all![&rule.condition, self.plan.none_set(table, &rule.tenant)];
+        let lookup = Lookup {
+            select: format!("CASE WHEN {is_nobodys} THEN '' END"),
+            ..Lookup::of(&table.relation, &link.targets.iter().collect_vec())
+        };
+        Ok(sample.look_up(&lookup, keys)?.is_some_and(|found| !found.is_empty()))
+    }
+}
