@@ -14,7 +14,7 @@ use crate::sql;
 
 /// The numbers tried past the highest key. Each is a call to the store.
 const TRIED: i64 = 12;
-/// The last few rows may have been deleted and have left their folders, so the numbers are spread out.
+/// Fewer folders may be those of the last rows, deleted since.
 const TELLING: usize = 4;
 
 impl<'a> Witness<'a> {

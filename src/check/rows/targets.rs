@@ -9,7 +9,9 @@ use crate::diagnostic::{Code, Diagnostic};
 use crate::evidence::discovery::Found;
 use crate::evidence::sampling::{Lookup, Shape, Tuple};
 use crate::plan::{Link, Table};
-use crate::policy::writing::quoted;
+use crate::policy::writing::{quoted, reference};
+
+const ACCEPT: &str = "if the policy is right, add allow = [\"wrong-link\"] to this rule";
 
 /// What the sample has against a link.
 struct Objection<'a> {
@@ -25,10 +27,29 @@ impl<'a> Witness<'a> {
         for link in self.plan.links.iter().filter(|link| !link.is_constraint && !link.is_list()) {
             let child = &self.plan.tables[link.child];
             if !child.rules.is_empty() && !child.allows(Code::WrongLink) {
+                problems.extend(self.swapped(link));
                 problems.extend(self.objection(link)?.map(|objection| self.wrong_link(link, objection)));
             }
         }
         Ok(problems)
+    }
+
+    /// From a table's key to a column that points at that key.
+    fn swapped(&self, link: &Link) -> Option<Diagnostic> {
+        let (child, parent) = (&self.plan.tables[link.child], &self.plan.tables[link.parent]);
+        let [target] = &link.targets[..] else { return None };
+        let is_reverse = |other: &Link| other.parent == child.id && other.columns == link.targets;
+        let points_back = self.plan.links_of(&parent.outgoing).any(is_reverse)
+            || self.discovery.suggests(&parent.relation, target, &child.relation);
+        let is_meant = child.rules.iter().any(|rule| rule.lineage().contains(&link.id))
+            || parent.rules.iter().any(|rule| rule.of.contains(&link.id));
+        (link.columns == child.key && link.targets != parent.key && points_back && !is_meant).then(|| {
+            let to = format!("{}({})", parent.name(), target.name);
+            let message =
+                format!("the reference from {} to {to} looks swapped, and would keep rows from going", link.name);
+            let help = format!("write this in its place:\n{}\n{ACCEPT}", reference(&to, &link.name, None));
+            Diagnostic::warning(Code::WrongLink, message, help).at(child.span())
+        })
     }
 
     fn objection(&self, link: &'a Link) -> Result<Option<Objection<'a>>> {
@@ -91,7 +112,7 @@ impl<'a> Witness<'a> {
     fn wrong_link(&self, link: &'a Link, Objection { is_proven, rival }: Objection) -> Diagnostic {
         let (child, parent, name) = (&self.plan.tables[link.child], &self.plan.tables[link.parent], self.naming(link));
         let evidence = match rival {
-            None => "most of its values are none".to_owned(),
+            None => "most of its values are no tenant's key".to_owned(),
             Some(rival) if is_proven => format!("its values are keys of `{}`", rival.parent.name),
             Some(rival) => format!("it is named after `{}`, which has its values too", rival.parent.name),
         };
@@ -104,7 +125,7 @@ impl<'a> Witness<'a> {
             Some(rival) => format!("if it points there, write this in place of any other:\n{}", rival.reference()),
             None => self.other_tenant_column(child, link),
         };
-        let help = format!("{mend}\nif the policy is right, add allow = [\"wrong-link\"] to the rule");
+        let help = format!("{mend}\n{ACCEPT}");
         let report = if is_proven { Diagnostic::error } else { Diagnostic::warning };
         report(Code::WrongLink, message, help).at(child.span())
     }

@@ -7,7 +7,8 @@ use super::Witness;
 use crate::catalog::words;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::evidence::sampling::Lookup;
-use crate::plan::{Link, Rule, Table};
+use crate::plan::tombstones::is_tombstone;
+use crate::plan::{Link, Rule, Table, Tenants};
 use crate::policy::writing::quoted;
 use crate::policy::{Role, is_listed};
 use crate::sql;
@@ -33,7 +34,10 @@ impl<'a> Witness<'a> {
                         "add {} to `{key}`\nif such rows are meant to stay, add allow = [\"ownerless-holder\"]",
                         self.spelt(link)
                     );
-                    found.push(Diagnostic::error(Code::OwnerlessRows, message, help).at(rule.span()));
+                    // Beside the staff's own list, one of attendees or of guests may be meant to be left out.
+                    let may_be_meant = key == "through" && listed.iter().any(|list| self.is_list_of_members(list));
+                    let report = if may_be_meant { Diagnostic::warning } else { Diagnostic::error };
+                    found.push(report(Code::OwnerlessRows, message, help).at(rule.span()));
                 }
             }
         }
@@ -59,7 +63,8 @@ impl<'a> Witness<'a> {
         child.id != table.id
             && !table.rules.iter().any(has_it)
             && child.rules.iter().all(is_free)
-            && (table.has(Role::Part) || self.is_list_of_members(link))
+            && (table.has(Role::Part)
+                || self.is_list_of_members(link) && !self.plan.belongs(child, Tenants::Open).is_empty())
     }
 
     /// Whether a tenant's sampled row points by `link` at one under `rule` that has no tenant, and none of `listed`.
@@ -82,7 +87,10 @@ impl<'a> Witness<'a> {
             let Some(known) = known else { return Ok(false) };
             keys.retain(|key| !known.contains_key(key));
         }
-        let is_nobodys = sql::all![&rule.condition, self.plan.none_set(table, &rule.tenant)];
+        // A departed tenant's row may outlast those that led to it.
+        let is_wiped = (table.has_tombstones() && self.plan.catalog.has_entries).then(|| is_tombstone(table));
+        let is_known = sql::any![format!("{} IS NOT NULL", self.plan.entry(table, "true", "true")), is_wiped];
+        let is_nobodys = sql::all![&rule.condition, self.plan.none_set(table, &rule.tenant), sql::not(is_known)];
         let lookup = Lookup {
             select: format!("CASE WHEN {is_nobodys} THEN '' END"),
             ..Lookup::of(&table.relation, &link.targets.iter().collect_vec())

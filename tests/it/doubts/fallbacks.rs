@@ -93,3 +93,12 @@ fn a_test_that_asks_more_than_that_the_target_exist_would_take_a_neighbours_hist
     w.run_once();
     assert_eq!((w.state(1), w.ids("log")), ("done".to_owned(), vec![2, 4, 5, 6]));
 }
+
+#[test]
+fn a_persons_own_row_on_a_thing_that_exists_crosses_nothing_whoever_else_has_one() {
+    let rules = rule("log", "follows", "parent = 'fair_id'; where = 'id < 6'")
+        + &rule("log", "follows", "parent = 'user_id'; crosses = 'user_id'");
+    let w = history(&rules, "");
+    w.sql("INSERT INTO log VALUES (6, 10, 1), (7, 10, 2); DELETE FROM log WHERE fair_id = 11");
+    assert_eq!(planned(&w, "1"), ["ownerless-holder log fair_id 1"]);
+}

@@ -170,3 +170,14 @@ fn an_address_after_a_prefix_of_several_words_is_one() {
     w.split(LEAVER);
     assert_eq!(failing(&w, LEAVER), ["log.line 2"]);
 }
+
+#[test]
+fn a_row_whose_parent_was_deleted_before_its_tenant_left_is_found_by_a_mark() {
+    let w = world(
+        "CREATE TABLE notes (id int PRIMARY KEY, fair_id int, body text);
+         INSERT INTO notes VALUES (1, 10, NULL), (2, 20, NULL), (3, 11, 'ask ann@first.example'), (4, 21, 'ask bob@second.example')",
+        &(rule("notes", "follows", "parent = 'fair_id'") + &reference("notes(fair_id)", "fairs(id)")),
+    );
+    w.split(LEAVER);
+    assert_eq!((failing(&w, LEAVER), w.ids("notes")), (vec!["notes.body 1".to_owned()], vec![2, 3, 4]));
+}

@@ -31,7 +31,8 @@ pub fn doubts(reach: &Reach, table: &Table, rule: &Rule) -> Vec<Statement> {
     let Some(author) = plan.links_of(&lineage).find(is_to_people) else { return Vec::new() };
     let of_earlier_rules = table.rules[..rule.index].iter().flat_map(Rule::lineage);
     let earlier = lineage.iter().copied().take_while(|id| *id != author.id).chain(of_earlier_rules).unique();
-    let can_miss = |way: &&Link| (way.filter.is_some() || way.can_dangle) && way.columns != author.columns;
+    let can_miss =
+        |way: &&Link| (way.filter.is_some() || way.can_dangle && !way.names_tenant) && way.columns != author.columns;
     let ways = earlier.map(|id| &plan.links[id]).filter(can_miss).collect_vec();
     let alike = |first: &Link| ways.iter().copied().filter(|way| way.columns == first.columns).collect();
     (ways.iter().unique_by(|way| way.columns.iter().map(|column| &column.name).collect_vec()))
@@ -72,8 +73,8 @@ impl Fall<'_> {
         Some(format!("EXISTS (SELECT FROM {} WHERE {such} OFFSET 0)", self.table.scan()))
     }
 
-    /// Counts the rows for which `test` holds. It is asked once for each type and each value of `by`, as `ob_w`.
-    fn count(&self, suspicion: Suspicion, by: &[Column], test: Condition) -> Statement {
+    /// Counts the rows that pass one of `tests`, which are asked once for each type and each value of `by`, as `ob_w`.
+    fn count(&self, suspicion: Suspicion, by: &[Column], tests: Vec<Condition>) -> Statement {
         let (table, lineage) = (self.table, self.rule.lineage());
         let earlier = lineage.into_iter().take_while(|id| *id != self.author.id).collect_vec();
         let is_set = self.ways[0].columns.iter().map(|column| format!("{} IS NOT NULL", table.column(&column.name)));
@@ -85,9 +86,11 @@ impl Fall<'_> {
             self.author.is_set(table),
         ];
         let copies: String = by.iter().map(|column| format!(", {}", copied("ob_w")(column))).collect();
+        // Under an OR, a test could not become a join, and would scan its table for each value.
+        let passing = tests.iter().map(|test| format!("SELECT * FROM ob_fallen ob_w WHERE {test}")).join(" UNION ");
         let rows = format!(
-            "(SELECT ob_w.ob_tenant, {} AS ob_kind{copies}, count(*) AS ob_n FROM {} ob_w JOIN {} ON {} \
-             WHERE {falls} GROUP BY 1, 2{copies} OFFSET 0) ob_w WHERE {test}",
+            "(WITH ob_fallen AS MATERIALIZED (SELECT ob_w.ob_tenant, {} AS ob_kind{copies}, count(*) AS ob_n FROM {} ob_w JOIN {} ON {} \
+             WHERE {falls} GROUP BY 1, 2{copies}) {passing}) ob_w",
             self.kind().unwrap_or("NULL::text".to_owned()),
             table.work(),
             table.scan(),
@@ -114,7 +117,7 @@ impl Fall<'_> {
         let from = format!("{}({})", self.table.name(), column(self.reach, self.ways[0]));
         let mend = format!("add a [[reference]] from {from} for each other type that its rows have");
         let although = "something that no [[reference]] declares, and that may be a live tenant's";
-        Some(self.count(self.suspicion(Code::UnmatchedRule, although, mend), &[], is_undeclared))
+        Some(self.count(self.suspicion(Code::UnmatchedRule, although, mend), &[], vec![is_undeclared]))
     }
 
     /// The thing is there after all, and a live tenant's; or it is gone, and such a tenant has rows about it too.
@@ -148,7 +151,11 @@ impl Fall<'_> {
             column(self.reach, first)
         );
         let although = "something that a live tenant has, or that its staff have written about too";
-        let test = sql::any![is_there.collect_vec(), has_sibling];
-        Some(self.count(self.suspicion(Code::Crosses, although, mend), &first.columns, test))
+        let is_gone = self.ways.iter().filter(|way| way.filter.is_none()).map(|way| {
+            let parent = self.reach.ends(way).1;
+            format!("NOT EXISTS (SELECT FROM {} WHERE {})", parent.scan(), way.joins(copied("ob_w"), parent.columns()))
+        });
+        let tests = is_there.chain([sql::all![is_gone.collect_vec(), has_sibling]]).collect();
+        Some(self.count(self.suspicion(Code::Crosses, although, mend), &first.columns, tests))
     }
 }

@@ -70,6 +70,18 @@ fn a_reference_to_the_wrong_table_is_refused_or_where_both_have_the_values_quest
 }
 
 #[test]
+fn a_reference_with_its_ends_swapped_is_questioned() {
+    let schema = "CREATE TABLE log (id int PRIMARY KEY, firm int); INSERT INTO log VALUES (1, 1), (2, 2);";
+    let wrong = reference("org(id)", "log(firm)");
+    let w = world(&[FAIRS, schema], &[&ruled("fair", "owned", ""), &ruled("log", "owned", "tenant = 'firm'"), &wrong]);
+    w.run(&["check"]).says("warning[wrong-link]").says("from = \"log(firm)\"");
+    w.edit_policy(&wrong, &reference("log(firm)", "org(id)"));
+    assert_eq!(found(&w), "");
+    w.split(ONE);
+    assert_eq!(w.ids("log"), [2]);
+}
+
+#[test]
 fn a_shared_table_with_tenants_personal_data_or_secrets_is_questioned() {
     for (schema, reason) in [
         (
@@ -136,6 +148,17 @@ fn so_is_a_list_of_members_that_through_does_not_name() {
     assert_eq!(found(&w), "");
     w.split(ONE);
     assert_eq!(w.ids("users"), [2]);
+}
+
+#[test]
+fn a_second_list_is_only_questioned_and_not_for_someone_who_has_been_wiped() {
+    let guests = "CREATE TABLE guest_users (org_id int REFERENCES org, user_id int REFERENCES users);
+        INSERT INTO guest_users VALUES (2, 1);";
+    let w = world(&[PEOPLE, guests], &[&staff(), &ruled("guest_users", "owned", "crosses = 'user_id'")]);
+    w.split(ONE);
+    assert_eq!((found(&w), w.ids("users")), (String::new(), vec![1, 2]));
+    w.sql("INSERT INTO users VALUES (3, 'third@two.example'); INSERT INTO guest_users VALUES (2, 3)");
+    assert_eq!(found(&w), "warning[ownerless-rows]");
 }
 
 #[test]
