@@ -2,14 +2,48 @@
 
 use std::collections::BTreeMap;
 
+use anyhow::{Result, bail};
+use serde::Deserialize;
 use toml::{Table, Value};
 
-/// Only names that can be settings: others with the prefix belong to someone else.
-pub fn variables() -> BTreeMap<String, String> {
-    std::env::vars_os()
+use super::Settings;
+
+/// Only names that can be settings: others with the prefix belong to someone else, such as Kubernetes.
+pub fn variables() -> Result<BTreeMap<String, String>> {
+    let (settings, others): (BTreeMap<_, _>, BTreeMap<_, _>) = std::env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
-        .filter(|(name, _)| name == "OFFBOARD_POLICY" || (name.starts_with("OFFBOARD_") && name.contains("__")))
-        .collect()
+        .filter(|(name, _)| name.starts_with("OFFBOARD_"))
+        .partition(|(name, _)| name == "OFFBOARD_POLICY" || name.contains("__"));
+    for name in others.keys() {
+        // Beside the right name, it may be what that is filled from.
+        let has_twin = settings.keys().any(|right| right.replace("__", "_").eq_ignore_ascii_case(name));
+        if let Some(path) = setting_spelt_by(name).filter(|_| !has_twin) {
+            bail!("the variable {name} would be ignored; name it OFFBOARD_{}, with two underscores", path.join("__"));
+        }
+    }
+    Ok(settings)
+}
+
+/// The path of the setting that a name with single underscores spells.
+fn setting_spelt_by(name: &str) -> Option<Vec<&str>> {
+    let (section, rest) = name.strip_prefix("OFFBOARD_")?.split_once('_')?;
+    // A store takes any key, so these would pass for one if a service were called `offboard-stores`.
+    if rest.starts_with("PORT_") || rest.starts_with("SERVICE_") {
+        return None;
+    }
+    let has_names = ["STORES", "HOOKS"].contains(&&*section.to_uppercase());
+    let named = rest.match_indices('_').map(|(at, _)| vec![section, &rest[..at], &rest[at + 1..]]);
+    let url = rest.strip_suffix("_URL").map(|name| vec![section, name, "URL"]);
+    let paths = if has_names { url.into_iter().chain(named).collect() } else { vec![vec![section, rest]] };
+    paths.into_iter().find(|path| is_setting(path))
+}
+
+fn is_setting(path: &[&str]) -> bool {
+    let mut table = Table::new();
+    set(&mut table, &path.join("__").to_uppercase(), "");
+    // `policy` is no section.
+    let is_unknown = |message: &str| message.starts_with("unknown field") || message.starts_with("invalid type: map");
+    !Settings::deserialize(table).is_err_and(|error| is_unknown(error.message()))
 }
 
 pub fn apply(variables: &BTreeMap<String, String>, file: &mut Table) {

@@ -19,7 +19,7 @@ impl Settings {
     /// Reads `file`, or `offboard.toml` if it is there, and then the environment.
     pub fn load(file: Option<&Path>) -> Result<Settings> {
         let path = file.unwrap_or(Path::new(DEFAULT_FILE));
-        let variables = environment::variables();
+        let variables = environment::variables()?;
         let has_file = file.is_some() || path.exists();
         let text = if has_file {
             text_file::read(path)?

@@ -1,7 +1,7 @@
 //! What `check` says of stores, containers and hooks. Every endpoint here is a closed port on loopback.
 
 use crate::support::outside::{ONE, SCHEMA, policy};
-use crate::support::{World, free_port};
+use crate::support::{Output, World, free_port};
 
 #[test]
 fn a_misspelt_store_option_or_url_is_refused_by_name() {
@@ -138,4 +138,20 @@ fn utf_16_without_a_byte_order_mark_is_named_as_a_wrong_encoding() {
     let bytes: Vec<u8> = w.read("policy.toml").encode_utf16().flat_map(u16::to_le_bytes).collect();
     std::fs::write(w.path("policy.toml"), bytes).unwrap();
     w.run(&["check"]).exits(1).says("save it with the encoding UTF-8").never_says("syntax");
+}
+
+#[test]
+fn a_variable_that_spells_a_setting_with_single_underscores_is_refused() {
+    let w = World::orgs();
+    let check = |names: &[&str]| {
+        Output::of(w.command(&["check"]).envs(names.iter().map(|name| (format!("OFFBOARD_{name}"), "77s"))))
+    };
+    let settings = "WORKER__GRACE WORKER__MAX_PER_HOUR DATABASE__URL SEAL__KEY EXPORT__STORE HOOKS__MY_CRM__SECRET_FILE \
+                    STORES__MY_FILES__URL STORES__DEFAULT__ACCESS_KEY_ID";
+    for right in settings.split(' ') {
+        check(&[&right.replace("__", "_")]).exits(1).says(&format!("name it OFFBOARD_{right},")).never_says("77s");
+    }
+    let others = "PORT SERVICE_HOST PORT_80_TCP_ADDR HTTP_PORT WORKER_SERVICE_HOST STORES_PORT STORES_PORT_80_TCP \
+                  STORES_SERVICE_HOST HOOKS_PORT POLICY_PORT PG_BIN WORKER_POLL WORKER__POLL";
+    check(&others.split(' ').collect::<Vec<_>>()).ok();
 }
