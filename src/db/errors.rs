@@ -1,7 +1,10 @@
 //! Tells passing database errors from lasting ones, and words them without row values.
 
+use std::sync::LazyLock;
+
 use diesel::result::{DatabaseErrorInformation, DatabaseErrorKind, Error};
 use itertools::Itertools;
+use regex::RegexSet;
 
 use super::connect::ConnectError;
 
@@ -15,11 +18,27 @@ pub struct Conflict(pub String);
 #[error("the schema changed meanwhile")]
 pub struct SchemaChanged;
 
-/// SQLSTATE classes whose messages name objects but never quote a value.
-const PLAIN_CLASSES: [&str; 14] = ["08", "0A", "21", "25", "27", "28", "2B", "3D", "3F", "40", "42", "53", "55", "57"];
+/// A trigger can raise any SQLSTATE with any text, and the driver does not tell who has raised an error.
+static PLAIN_MESSAGES: LazyLock<RegexSet> = LazyLock::new(|| {
+    let lines = include_str!("plain_messages.txt").lines().filter(|line| !line.starts_with('#'));
+    RegexSet::new(lines.map(|line| format!("^(?:{})$", line.replace("NAME", r#""[^"]+""#)))).expect("they are valid")
+});
 
-/// Limits, failures of the system and internal errors.
-const SERVER_CLASSES: [&str; 3] = ["54", "58", "XX"];
+/// What a SQLSTATE or its class means, for an error whose message is not shown. The first that fits counts.
+const MEANINGS: &[(&[&str], &str)] = &[
+    (&["08", "57P"], "the server has ended the connection"),
+    (&["21"], "a subquery has returned more than one row"),
+    (&["22"], "a value does not fit its type or length"),
+    (&["25006"], "cannot write in a read-only transaction"),
+    (&["40P01"], "deadlock detected"),
+    (&["40"], "the transaction has met a concurrent one"),
+    (&["42501"], "a trigger or function refused, or a privilege is missing"),
+    (&["42"], "a trigger or function refused, or its SQL does not fit the schema"),
+    (&["53"], "the server is out of disk, memory or connections"),
+    (&["55P03"], "lock timeout"),
+    (&["57014"], "the statement was cancelled"),
+    (&["0A", "25", "54", "55", "58", "XX"], "the server refused"),
+];
 
 /// True for a lock timeout, a deadlock, a lost connection and the like.
 pub fn is_transient(error: &anyhow::Error) -> bool {
@@ -83,20 +102,26 @@ pub fn describe(error: &anyhow::Error) -> String {
 fn without_values(info: &dyn DatabaseErrorInformation) -> String {
     let message = info.message().lines().next().unwrap_or_default();
     let Some(code) = code(info) else { return message.to_owned() };
-    let names_its_cause = info.constraint_name().or(info.column_name()).is_some();
-    match (&code[..2], info.table_name()) {
-        (class, _) if PLAIN_CLASSES.contains(&class) || (class == "23" && names_its_cause) => message.to_owned(),
-        ("23", Some(table)) if code == "23514" => {
-            format!("no partition of `{table}` takes the row with its new values; add one")
-        }
-        ("22", _) => {
-            format!("a value does not fit its type or length (SQLSTATE {code}); the PostgreSQL log has the value")
-        }
-        (class, _) => {
-            let who = if SERVER_CLASSES.contains(&class) { "the server" } else { "a trigger or function" };
-            format!("{who} refused (SQLSTATE {code}); its message may quote the row, so see the PostgreSQL log")
-        }
+    // Only a complaint about the text of offboard's own statement has a position, and a trigger cannot give one.
+    let is_about_the_sql = info.statement_position().is_some() && !code.starts_with("22");
+    if is_about_the_sql || PLAIN_MESSAGES.is_match(message) {
+        return message.to_owned();
     }
+    let known = MEANINGS.iter().find(|(codes, _)| codes.iter().any(|start| code.starts_with(start)));
+    let meaning = match (known, info.constraint_name().or(info.column_name()), info.table_name()) {
+        _ if code == "22P05" => {
+            return "a text has a character that the database's encoding lacks, such as a curly quote or a long dash \
+                    (SQLSTATE 22P05); replace it with a plain one"
+                .to_owned();
+        }
+        (Some((_, meaning)), ..) => (*meaning).to_owned(),
+        (None, Some(name), _) => format!("`{name}` refuses the row"),
+        (None, None, Some(table)) if code == "23514" => {
+            return format!("no partition of `{table}` takes the row with its new values; add one");
+        }
+        _ => "a trigger or function refused".to_owned(),
+    };
+    format!("{meaning} (SQLSTATE {code}); its message may quote the row, so see the PostgreSQL log")
 }
 
 /// Whether the server has refused a statement, and would again.

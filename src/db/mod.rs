@@ -12,6 +12,7 @@ pub mod schema;
 mod shelf;
 mod traffic;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -121,6 +122,21 @@ pub fn unless_malformed<T>(
         Err(error) if has_sqlstate(&error, &["22"]) => Ok(None),
         outcome => outcome.map(Some),
     }
+}
+
+/// Those of `texts` that the database's encoding can hold. The server refuses the others, and no row has one.
+pub fn storable(conn: &mut PgConnection, texts: &[String]) -> Result<Vec<String>> {
+    let mut takes = |text: String| unless_malformed(conn, |conn| query("SELECT $1").text(&*text).execute(conn));
+    let mut lacking: BTreeSet<char> = texts.iter().flat_map(|text| text.chars()).filter(|c| !c.is_ascii()).collect();
+    if lacking.is_empty() || takes(lacking.iter().collect())?.is_some() {
+        return Ok(texts.to_vec());
+    }
+    for character in lacking.clone() {
+        if takes(character.into())?.is_some() {
+            lacking.remove(&character);
+        }
+    }
+    Ok(texts.iter().filter(|text| !text.contains(|c| lacking.contains(&c))).cloned().collect())
 }
 
 /// Runs `work` with the planner's nested loops turned off. After an error, the rollback turns them on.

@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::archive::Archive;
 use super::rows::{Selection, read};
-use crate::db::query;
+use crate::db::{Blob, query};
 use crate::files::{Session, Spool, containers};
 use crate::plan::{FileSource, Plan};
 use crate::sql;
@@ -67,11 +67,14 @@ pub fn gather(session: &Session, tenant: &str, [mut files, prefixes]: [Files; 2]
     }
     let mut sorted = Spool::new()?;
     session.app.db.blocking(|conn| {
-        query("CREATE TEMP TABLE ob_export (file jsonb) ON COMMIT DROP").execute(conn)?;
-        let insert = "INSERT INTO pg_temp.ob_export SELECT jsonb_array_elements($1)";
-        files.in_batches(|files| query(insert).json(serde_json::json!(files)).execute(conn).map(drop))?;
-        query("SELECT file::text AS json FROM pg_temp.ob_export GROUP BY file ORDER BY file")
-            .stream(conn, |json| sorted.push_json(json))
+        // As bytes, since the database's encoding may lack a character of a listed name.
+        query("CREATE TEMP TABLE ob_export (bytes bytea) ON COMMIT DROP").execute(conn)?;
+        files.in_batches(|files| {
+            let files = files.iter().map(serde_json::to_vec).try_collect()?;
+            query("INSERT INTO pg_temp.ob_export SELECT unnest($1)").byte_lists(files).execute(conn).map(drop)
+        })?;
+        query("SELECT 0::bigint AS id, bytes FROM pg_temp.ob_export GROUP BY bytes ORDER BY bytes")
+            .each(conn, |file: Blob| sorted.push_json(str::from_utf8(&file.bytes)?))
     })?;
     Ok(sorted)
 }

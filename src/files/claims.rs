@@ -8,7 +8,7 @@ use itertools::Itertools;
 use serde::Deserialize;
 
 use super::record::{key_hash, key_hashes};
-use crate::db::{Query, query};
+use crate::db::{self, Query, query};
 use crate::outbox::{self, Stored};
 use crate::plan::tombstones::is_tombstone;
 use crate::plan::{FileSource, Plan, Rule, Table};
@@ -68,7 +68,8 @@ pub fn on(
     let rows = named_by_rows(plan, Some(store), &|_| Condition::Never, asked);
     let select = query(format!(include_str!("claims.sql"), rows = rows, unlisted = UNLISTED, items = outbox::COLUMNS));
     let hashes = key_hashes(seal, keys);
-    let select = under_prefixes(select, seal, store, keys, &hashes).texts(keys).texts(&folders);
+    let select = under_prefixes(select, seal, store, keys, &hashes);
+    let select = select.texts(&db::storable(conn, keys)?).texts(&db::storable(conn, &folders)?);
 
     let by_hash: HashMap<&String, &String> = hashes.iter().zip(keys).collect();
     let names: [HashSet<&str>; 2] = [keys, &folders].map(|names| names.iter().map(String::as_str).collect());

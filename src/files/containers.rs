@@ -7,7 +7,7 @@ use diesel::PgConnection;
 use itertools::Itertools;
 
 use super::Session;
-use crate::db::query;
+use crate::db::{self, query};
 use crate::plan::{Plan, is_person};
 use crate::stores::key;
 
@@ -147,5 +147,5 @@ fn among_others(
         "WITH theirs AS (SELECT prefix FROM {} WHERE store = $1 AND key <> $2) {select}",
         plan.claimed_containers()
     );
-    query(sql).text(store).text(tenant).texts(folders).column(conn)
+    query(sql).text(store).text(tenant).texts(&db::storable(conn, folders)?).column(conn)
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::Session;
-use crate::db::query;
+use crate::db::{self, query};
 use crate::plan::Plan;
 use crate::stores::key;
 use crate::tenants::departed;
@@ -52,6 +52,7 @@ impl Session<'_> {
             "SELECT json_build_array(prefix, key, has_left) FROM {all} WHERE store = $1 AND prefix IN (SELECT unnest($2))"
         );
         self.look(|conn, plan| {
+            let folders = db::storable(conn, &folders)?;
             let found: Vec<(String, String, bool)> = query(select).text(store).texts(&folders).column(conn)?;
             let left =
                 found.iter().filter(|(.., has_left)| *has_left).map(|(_, tenant, _)| tenant.clone()).collect_vec();

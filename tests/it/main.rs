@@ -15,6 +15,8 @@ mod demo;
 mod deploy;
 mod disabling;
 mod doubts;
+mod encodings;
+mod errors;
 mod faults;
 mod gcs;
 mod half_done;

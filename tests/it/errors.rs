@@ -1,0 +1,28 @@
+//! What is shown of the server's errors.
+
+use crate::shapes::shape::{ACME, rule, with_orgs};
+
+#[test]
+fn a_trigger_s_message_is_not_shown_whatever_it_passes_for() {
+    for statement in [
+        "RAISE insufficient_privilege USING MESSAGE = 'permission denied for ' || OLD.body",
+        "RAISE object_not_in_prerequisite_state USING MESSAGE = OLD.body",
+        "RAISE query_canceled USING MESSAGE = OLD.body",
+        "RAISE check_violation USING MESSAGE = OLD.body, CONSTRAINT = 'guard'",
+        "EXECUTE 'SELECT ' || OLD.body",
+    ] {
+        let w = with_orgs(
+            &format!(
+                "CREATE TABLE notes (id int PRIMARY KEY, org_id int, body text); INSERT INTO notes VALUES (1, 1, 'diagnosis'), (2, 2, '');
+                 CREATE FUNCTION guard() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN {statement}; END$$;
+                 CREATE TRIGGER guard BEFORE DELETE ON notes FOR EACH ROW EXECUTE FUNCTION guard()"
+            ),
+            &rule("notes", "owned", ""),
+        );
+        let request = w.request(ACME);
+        w.run(&["run", "--once"]).says("SQLSTATE").never_says("diagnosis");
+        assert!(w.error(request).contains("see the PostgreSQL log"), "{}", w.error(request));
+        assert!(!w.snapshot().without(&["public.notes"]).contains("diagnosis"), "{statement}");
+        assert_eq!(w.ids("notes"), [1, 2]);
+    }
+}
