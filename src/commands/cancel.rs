@@ -14,5 +14,5 @@ pub struct Args {
 
 pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let request = requests::suspension::cancel(&context.migrated().await?, args.request, actor()).await?;
-    context.report(&request, |request| format!("Request {} is cancelled.", request.id))
+    context.report(&request, |request| format!("Request {} is {}.", request.id, request.state))
 }

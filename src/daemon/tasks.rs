@@ -143,7 +143,8 @@ fn deliver(session: &Session, attempt: Attempt<Hook>) -> Result<bool> {
     if !is_still_true {
         return attempt.finish(|_, _| Ok(()));
     }
-    attempt.task.deliver(session.app, &address.target)?;
+    let take_body = || session.look(|conn, plan| outbox::hooks::body(conn, plan, &address.target, &address.tenant_id));
+    attempt.task.deliver(session.app, &address.target, attempt.task.body.clone().map_or_else(take_body, Ok)?)?;
     let subject = &format!("request {}", address.request_id.unwrap_or_default());
     let detail = Some(serde_json::json!({ "hook": address.target, "when": when }));
     let confirmed = Entry { actor: audit::OFFBOARD, action: "hook.confirmed", subject, reason: None, detail };

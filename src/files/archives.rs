@@ -15,6 +15,7 @@ use crate::audit::{self, Entry};
 use crate::db::{Query, query};
 use crate::outbox::hooks::Hook;
 use crate::outbox::{self, Address, Gate, Tally, Task, Waits};
+use crate::plan::is_person;
 use crate::seal::Seal;
 use crate::settings::{self, Settings};
 use crate::stores::key;
@@ -134,24 +135,23 @@ fn binding(tenant: &str) -> String {
     format!("export\n{tenant}")
 }
 
-/// Call this just before the split. True if the archive is out of date, and a new one has been queued to go first.
-/// Otherwise its expiry counts from now.
+/// Call this just before the split. Queues an archive if there is none, or if it is out of date. Otherwise its expiry
+/// counts from now.
 pub fn renew_archive(
     conn: &mut PgConnection,
     seal: &Seal,
     settings: &Settings,
     request: i64,
     tenant: &str,
-) -> Result<bool> {
-    let Some(export) = &settings.export else { return Ok(false) };
-    let latest: Option<(i64, bool)> = query(include_str!("latest_export.sql")).int(request).column(conn)?.pop();
-    match latest {
-        Some((_, true)) => queue(conn, seal, export, request, tenant).map(|()| true),
-        Some((id, false)) => {
-            query(include_str!("extend_export.sql")).int(id).int(export.expiry.as_secs() as i64).execute(conn)?;
-            Ok(false)
+) -> Result<()> {
+    let Some(export) = settings.export.as_ref().filter(|_| !is_person(tenant)) else { return Ok(()) };
+    let latest = query(include_str!("latest_export.sql")).int(request).text(&*export.store);
+    match latest.column::<(i64, Option<bool>)>(conn)?.pop() {
+        None | Some((_, Some(true))) => queue(conn, seal, export, request, tenant),
+        Some((id, Some(false))) => {
+            query(include_str!("extend_export.sql")).int(id).int(export.expiry.as_secs() as i64).execute(conn).map(drop)
         }
-        None => Ok(false),
+        Some((_, None)) => Ok(()),
     }
 }
 

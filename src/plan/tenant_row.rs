@@ -19,7 +19,7 @@ impl Plan {
              ({key} = {}) IS TRUE AS is_system, {key} = ANY ({}::{}[]) AS is_protected FROM {} WHERE {condition}",
             table.column(tenant.name.get_ref()),
             table.column(tenant.display_name.get_ref()),
-            tenant.disabled.as_ref().map_or(Condition::Never, |disabled| is_disabled(table, disabled)),
+            self.is_disabled(),
             self.system_key(),
             sql::literals(tenant.protected.iter().map(|key| key.get_ref())),
             self.tenant_key().base_type,
@@ -38,6 +38,11 @@ impl Plan {
     /// True for the tenant whose key is the text `$1`, compared as the key's type.
     pub fn is_tenant(&self) -> String {
         format!("{} = $1::{}", self.tenant_table().column(&self.tenant_key().name), self.tenant_key().base_type)
+    }
+
+    pub fn is_disabled(&self) -> Condition {
+        let disabled = self.policy.tenant.disabled.as_ref();
+        disabled.map_or(Condition::Never, |disabled| is_disabled(self.tenant_table(), disabled))
     }
 
     pub fn disabled_column(&self) -> Option<&Column> {

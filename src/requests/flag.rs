@@ -1,6 +1,6 @@
 //! The tenant's `disabled` column while it leaves, and the value that goes back if it stays.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use diesel::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -10,6 +10,7 @@ use crate::catalog::{Column, Family};
 use crate::db::query;
 use crate::db::schema::decommission_requests::{self as table, dsl};
 use crate::plan::{Plan, is_person};
+use crate::sql::{self, Condition};
 use crate::tenants;
 
 /// Where a saved value came from. A migration may replace the column before the value goes back.
@@ -18,41 +19,92 @@ struct Source {
     column: String,
     family: Family,
     was_disabled: bool,
+    /// What the suspension left in the column. `yes` does not tell, if it is `now()`.
+    #[serde(default)]
+    written: Option<String>,
 }
 
 /// Disables the tenant, and saves what the column had.
 pub(super) fn set(conn: &mut PgConnection, plan: &Plan, request: i64, tenant: &str) -> Result<()> {
-    let source = plan.disabled_column().zip(is_disabled(conn, plan, tenant)?);
-    let source = source.map(|(it, was_disabled)| Source { column: it.name.clone(), family: it.family, was_disabled });
+    let was_disabled = is_disabled(conn, plan, tenant)?;
     let before = tenants::set_disabled(conn, plan, tenant, true)?;
+    let mut source = None;
+    if let Some((column, was_disabled)) = plan.disabled_column().zip(was_disabled) {
+        let table = plan.tenant_table();
+        let select =
+            format!("SELECT {}::text FROM {} WHERE {}", table.column(&column.name), table.scan(), plan.is_tenant());
+        let written = query(select).text(tenant).column(conn)?.pop().flatten();
+        source = Some(Source { column: column.name.clone(), family: column.family, was_disabled, written });
+    }
     let saved = (dsl::disabled_before.eq(before), dsl::disabled_from.eq(json!(source)));
     Ok(diesel::update(table::table.find(request)).set(saved).execute(conn).map(drop)?)
 }
 
-/// The application may have enabled the tenant since, or the policy may name another column.
+/// The application may have written to the column since, or the policy may name another.
 pub(super) fn renew(conn: &mut PgConnection, plan: &Plan, request: &Request) -> Result<()> {
-    if saved_from(plan, request)? != plan.disabled_column() {
+    let is_enabled = plan.disabled_column().is_some() && is_disabled(conn, plan, request.tenant())? == Some(false);
+    if is_enabled || saved_from(plan, request)? != plan.disabled_column() {
         restore(conn, plan, request)?;
         set(conn, plan, request.id, request.tenant())?;
-    } else if is_disabled(conn, plan, request.tenant())? == Some(false) {
-        tenants::set_disabled(conn, plan, request.tenant(), true)?;
     }
     Ok(())
 }
 
+/// Puts the saved value back, unless the application has written a newer one.
 pub(super) fn restore(conn: &mut PgConnection, plan: &Plan, request: &Request) -> Result<()> {
-    let (tenant, before) = (request.tenant(), request.disabled_before.as_deref());
-    let column = saved_from(plan, request)?;
-    let fits = query("SELECT offboard.fits($1, $2) IS NOT FALSE").text(before);
-    if fits.text(column.map(|column| &*column.declared_type)).value(conn)? {
-        tenants::restore_disabled(conn, plan, tenant, column, before)?;
+    let restored = restore_in(conn, plan, request, &plan.tenant_table().scan());
+    restored.map(drop).context("cannot put the tenant's disabled flag back")
+}
+
+/// As `restore`, in `scan`, which is the tenants' table or an image of it. Returns the columns that it has written.
+pub(super) fn restore_in(conn: &mut PgConnection, plan: &Plan, request: &Request, scan: &str) -> Result<Vec<String>> {
+    let (tenant, is_tenant, mut written) = (request.tenant(), plan.is_tenant(), Vec::new());
+    if is_person(tenant) {
+        return Ok(written);
     }
-    match (source(request)?, is_disabled(conn, plan, tenant)?) {
-        (Some(Source { was_disabled, .. }), Some(is_disabled)) if was_disabled != is_disabled => {
-            tenants::set_disabled(conn, plan, tenant, was_disabled).map(drop)
+    let mut write = |conn: &mut PgConnection, column: &str, value: &str, condition: Condition| -> Result<()> {
+        let update = format!("UPDATE {scan} SET {} = {value} WHERE {is_tenant} AND {condition}", sql::ident(column));
+        let rows = query(update).text(tenant).text(request.disabled_before.as_deref()).execute(conn)?;
+        written.extend((rows > 0).then(|| column.to_owned()));
+        Ok(())
+    };
+    if let Some(column) = saved_from(plan, request)? {
+        let (is_ours, left) = is_ours(conn, plan, request, column)?;
+        let ask = format!("SELECT ({is_ours}) IS TRUE FROM {scan} WHERE {is_tenant} FOR NO KEY UPDATE");
+        let is_newer = query(ask).text(tenant).text(left.as_deref()).column(conn)?.pop() == Some(false);
+        if is_newer && Some(column) == plan.disabled_column() {
+            return Ok(Vec::new());
+        } else if !is_newer && fits(conn, request.disabled_before.as_deref(), column)? {
+            write(conn, &column.name, &format!("$2::{}", column.base_type), Condition::Always)?;
         }
-        _ => Ok(()),
     }
+    // The saved value may not fit any more, or may mean nothing to the column that the policy names now.
+    if let Some((Source { was_disabled, .. }, disabled)) = source(request)?.zip(plan.policy.tenant.disabled.as_ref()) {
+        let value = sql::expression(if was_disabled { &disabled.yes } else { &disabled.no }.get_ref());
+        write(conn, disabled.column.get_ref(), &value, format!("({}) <> {was_disabled}", plan.is_disabled()).into())?;
+    }
+    Ok(written)
+}
+
+/// The test for a `column` that has offboard's value and not a newer one, and the text that it takes as `$2`.
+fn is_ours(
+    conn: &mut PgConnection,
+    plan: &Plan,
+    request: &Request,
+    column: &Column,
+) -> Result<(Condition, Option<String>)> {
+    let value = plan.tenant_table().column(&column.name);
+    let flag = plan.policy.tenant.disabled.as_ref().filter(|_| Some(column) == plan.disabled_column());
+    let written = source(request)?.filter(|source| source.column == column.name).and_then(|source| source.written);
+    if written.is_none() || !fits(conn, written.as_deref(), column)? {
+        return Ok((flag.map_or(Condition::Always, |_| plan.is_disabled()), None));
+    }
+    let has = |other: &str| format!("{value}::text = {other}::{}::text", column.declared_type);
+    Ok((sql::any![has("$2"), flag.map(|flag| has(&sql::expression(flag.yes.get_ref())))], written))
+}
+
+fn fits(conn: &mut PgConnection, value: Option<&str>, column: &Column) -> Result<bool> {
+    query("SELECT offboard.fits($1, $2) IS NOT FALSE").text(value).text(&*column.declared_type).value(conn)
 }
 
 /// `None` for a person, and for a tenant without a row.

@@ -238,6 +238,13 @@ fn wait_quietly(conn: &mut PgConnection, id: i64, why: &str) -> Result<()> {
     Ok(())
 }
 
+/// As `explain`, for a request that cannot go on, which `status` then counts as a problem.
+fn stall(conn: &mut PgConnection, id: i64, why: &str) -> Result<()> {
+    let open = requests::table.find(id).filter(dsl::state.eq_any(State::open_names()));
+    diesel::update(open.filter(dsl::stalled_at.is_null())).set(dsl::stalled_at.eq(now)).execute(conn)?;
+    explain(conn, &[id], Some(why))
+}
+
 /// Returns for how many of the requests that is news.
 fn set_error(conn: &mut PgConnection, ids: &[i64], why: Option<&str>) -> Result<usize> {
     let open = requests::table.filter(dsl::id.eq_any(ids)).filter(dsl::state.eq_any(State::open_names()));

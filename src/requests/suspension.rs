@@ -59,25 +59,14 @@ pub(super) fn lift(conn: &mut PgConnection, plan: &Plan, request: &Request) -> R
 }
 
 /// Tells the outside services that the tenant stays, if they may have heard that it is leaving.
-fn retract(conn: &mut PgConnection, seal: &Seal, plan: &Plan, request: &Request) -> Result<()> {
+pub(super) fn retract(conn: &mut PgConnection, seal: &Seal, plan: &Plan, request: &Request) -> Result<()> {
     if request.cut_at.is_some() && plan.policy.hooks.iter().any(|hook| hook.when == When::Before) {
         outbox::hooks::queue(conn, seal, plan, When::Undone, request.id, request.tenant())?;
     }
     Ok(())
 }
 
-/// As `retract`, for a request that fails or is rejected. It must end even if a hook's query is what it failed for.
-pub(super) fn try_to_retract(conn: &mut PgConnection, seal: &Seal, plan: &Plan, request: &Request) -> Result<()> {
-    match conn.transaction(|conn| retract(conn, seal, plan, request)) {
-        Err(error) if !db::is_transient(&error) => {
-            tracing::warn!(request = request.id, error = db::describe(&error), "cannot queue the `undone` hooks");
-            Ok(())
-        }
-        outcome => outcome,
-    }
-}
-
-/// Cancels the requests for which the application has called `offboard.cancel_request`. True if it has cancelled any.
+/// Cancels the requests that are withdrawn. True if it has cancelled any.
 pub(super) async fn cancel_withdrawn(app: &App) -> Result<bool> {
     let withdrawn = table::table
         .filter(dsl::withdrawn_by.is_not_null())
@@ -86,53 +75,59 @@ pub(super) async fn cancel_withdrawn(app: &App) -> Result<bool> {
         .order(dsl::id);
     let mut moved = false;
     for (id, role) in app.db.transaction(move |conn| Ok(withdrawn.load::<(i64, String)>(conn)?)).await? {
-        match cancel(app, id, role).await {
-            Ok(_) => moved = true,
-            // It must keep no other request waiting.
-            Err(error) => {
-                let why = format!("it cannot be cancelled yet: {}", db::describe(&error));
-                app.db.transaction(move |conn| super::explain(conn, &[id], Some(&why))).await?;
-            }
-        }
+        // One that cannot end says why itself, and must keep no other waiting.
+        moved |= end_withdrawn(app, id, role).await.is_ok();
     }
     Ok(moved)
 }
 
-/// Withdraws a request of which no row has been split.
+/// Withdraws a request of which no row has been split. That commits first, so it holds even if the rest fails.
 pub async fn cancel(app: &App, id: i64, actor: String) -> Result<Request> {
+    let withdrawer = actor.clone();
+    let withdraw = move |conn: &mut PgConnection| {
+        let state = super::get(conn, id)?.state;
+        if !matches!(state, State::Pending | State::Running) {
+            let remedy = matches!(state, State::Finishing | State::Done).then(|| format!("; see `offboard undo {id}`"));
+            refuse!(
+                "request {id} is {state}, and only one that is under way and has split no row can be cancelled{}",
+                remedy.unwrap_or_default()
+            );
+        }
+        let unnoted = table::table.find(id).filter(dsl::withdrawn_by.is_null());
+        Ok(diesel::update(unnoted).set(dsl::withdrawn_by.eq(&withdrawer)).execute(conn)?)
+    };
+    app.exclusively(withdraw).await?;
+    end_withdrawn(app, id, actor).await?;
+    app.db.transaction(move |conn| super::get(conn, id)).await
+}
+
+/// Lifts the suspension and cancels the request, or else stalls it.
+async fn end_withdrawn(app: &App, id: i64, actor: String) -> Result<()> {
     // A request that has done nothing can be withdrawn whatever the policy says.
     let plan = app.plan_despite(tenants::spares_the_tenant_row).await.map_err(|error| db::describe(&error));
     let (for_ending, shared) = (plan.clone(), app.clone());
     let end = move |conn: &mut PgConnection| {
         let request = super::get(conn, id)?;
-        if !matches!(request.state, State::Pending | State::Running) {
-            let remedy =
-                matches!(request.state, State::Finishing | State::Done).then(|| format!("; see `offboard undo {id}`"));
-            refuse!(
-                "request {id} is {}, and only one that is under way and has split no row can be cancelled{}",
-                request.state,
-                remedy.unwrap_or_default()
-            );
+        if !request.is_withdrawn() {
+            return Ok(None);
         }
         if request.suspended_at.is_some() {
-            let plan = match &for_ending {
-                Ok(plan) => plan,
-                // Or it would split as soon as the policy is mended.
-                Err(why) => {
-                    let unnoted = table::table.find(id).filter(dsl::withdrawn_by.is_null());
-                    diesel::update(unnoted).set(dsl::withdrawn_by.eq(&actor)).execute(conn)?;
-                    return Ok(Err(anyhow!("{why}")));
-                }
-            };
+            let plan = for_ending.as_ref().map_err(|why| anyhow!("{why}"))?;
             lift(conn, plan, &request)?;
             retract(conn, &*shared.seal()?, plan, &request)?;
         }
-        super::end(conn, id, request.state, State::Cancelled, None, &actor).map(|_| Ok(request))
+        super::end(conn, id, request.state, State::Cancelled, None, &actor).map(|_| Some(request))
     };
-    let was = app.exclusively(end).await?.context(Refused(format!(
-        "request {id} is withdrawn and will not split, but only the policy says how its tenant is enabled again, so mend that"
-    )))?;
-    if let (Some(_), Ok(plan)) = (was.cut_at, plan) {
+    let ended = app.exclusively(end).await.context(Refused(format!(
+        "request {id} is withdrawn and will not split, but its tenant is still suspended; \
+         once this is mended, the daemon or `offboard cancel {id}` ends that"
+    )));
+    if let Err(error) = &ended {
+        let why = db::describe(error);
+        // The caller must get the first error, which says that the withdrawal holds.
+        _ = app.db.transaction(move |conn| super::stall(conn, id, &why)).await;
+    }
+    if let (Some(was), Ok(plan)) = (ended?.filter(|was| was.cut_at.is_some()), plan) {
         // A daemon may be deciding just now.
         let _turn = locks::Turn::wait(&app.db).await?;
         manifest::abandon_for(app, steps::owner(id)).await?;
@@ -140,5 +135,5 @@ pub async fn cancel(app: &App, id: i64, actor: String) -> Result<Request> {
             app.db.transaction(move |conn| entries::start_afresh(conn, &plan, was.tenant())).await?;
         }
     }
-    app.db.transaction(move |conn| super::get(conn, id)).await
+    Ok(())
 }

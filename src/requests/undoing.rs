@@ -3,22 +3,22 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use diesel::PgConnection;
+use diesel::{Connection, PgConnection};
 use serde_json::json;
 
 use super::{Request, State, flag};
 use crate::app::App;
 use crate::audit::{self, Entry};
-use crate::db::{locks, query};
+use crate::db::{self, locks, query};
 use crate::declined::refuse;
 use crate::outbox::{self, Drain};
 use crate::plan::Plan;
 use crate::policy::When;
-use crate::split::receipt::Conflict;
+use crate::split::receipt::{self, Conflict};
 use crate::split::{manifest, views};
 use crate::tenants::{self, departed};
 use crate::undo::{Undo, conflicts, window};
-use crate::words::time;
+use crate::words::{shell_word, time};
 
 /// Changes whenever what was tried for conflicts does.
 const STAMP: &str = "SELECT json_build_array(count(*), max(id), (SELECT count(*) FROM offboard.blocks), (SELECT sum(size) FROM offboard.blocks))::text \
@@ -47,8 +47,9 @@ pub async fn begin(app: &App, plan: &Arc<Plan>, order: Order) -> Result<Vec<Conf
         let for_trial = undo.clone();
         let find = move |conn: &mut PgConnection| {
             let stamp: String = query(STAMP).int(id).value(conn)?;
-            let is_resumed = super::get(conn, id)?.state == State::Undoing;
-            Ok((stamp, conflicts::find(conn, &for_trial, &taken, is_resumed)?))
+            let request = super::get(conn, id)?;
+            let enable = |conn: &mut PgConnection, scan: &str| flag::restore_in(conn, &for_trial.plan, &request, scan);
+            Ok((stamp, conflicts::find(conn, &for_trial, &taken, request.state == State::Undoing, &enable)?))
         };
         let (stamp, found) = app.reading(find).await?;
         if !found.conflicts.is_empty() && !order.skips_conflicts {
@@ -59,6 +60,12 @@ pub async fn begin(app: &App, plan: &Arc<Plan>, order: Order) -> Result<Vec<Conf
             require_undoable(conn, id)?;
             if query(STAMP).int(id).value::<String>(conn)? != stamp {
                 return Ok(None);
+            }
+            if !found.conflicts.is_empty() && departed::is_held(conn, &undo.tenant)? {
+                refuse!(
+                    "the tenant is under a legal hold, and what an undo skips is destroyed, so nothing was changed; \
+                     mend the conflicts, or skip them once the hold is lifted, if the window is still open then"
+                );
             }
             found.accept(conn, &undo)?;
             start(conn, &undo.tenant, &order).map(Some)
@@ -75,8 +82,9 @@ pub async fn begin(app: &App, plan: &Arc<Plan>, order: Order) -> Result<Vec<Conf
 /// Returns the manifests that it has made void.
 fn start(conn: &mut PgConnection, tenant: &str, order: &Order) -> Result<Vec<i64>> {
     let update = "UPDATE offboard.decommission_requests \
-                  SET state = 'undoing', finished_at = NULL, error = NULL, stalled_at = NULL, rows_left = 0 WHERE id = $1";
-    query(update).int(order.id).execute(conn)?;
+                  SET state = 'undoing', finished_at = NULL, error = NULL, stalled_at = NULL, rows_left = 0, \
+                  skips_conflicts = skips_conflicts IS TRUE OR $2 = 1 WHERE id = $1";
+    query(update).int(order.id).int(i64::from(order.skips_conflicts)).execute(conn)?;
     departed::release(conn, tenant)?;
     let (subject, reason) = (&format!("request {}", order.id), Some(order.reason.as_str()));
     let detail = Some(json!({ "tenant_id": tenant, "skips_conflicts": order.skips_conflicts }));
@@ -98,7 +106,12 @@ pub async fn see_through(app: &App, plan: &Arc<Plan>, id: i64, drain: Drain) -> 
     for _ in 0..2 {
         let request = app.db.transaction(move |conn| super::get(conn, id)).await?;
         if request.state == State::Undoing {
-            go_on(app, plan, &request).await.with_context(stopped)?;
+            if let Err(error) = go_on(app, plan, &request).await {
+                let why = format!("{}; once that is mended, `offboard undo {id}` goes on", db::describe(&error));
+                // There may be no daemon to say so. The first error is the one to report.
+                _ = app.db.transaction(move |conn| super::stall(conn, id, &why)).await;
+                return Err(error).with_context(stopped);
+            }
             app.off_thread(move |app| drain(app).and_then(|_| outbox::wait_for(app, "task = 'restore'", None))).await?;
         }
     }
@@ -123,7 +136,7 @@ pub async fn go_on(app: &App, plan: &Arc<Plan>, request: &Request) -> Result<boo
             return super::wait_quietly(conn, request.id, &why).map(|()| false);
         }
         // First, since a trigger may refuse the strays to a disabled tenant.
-        flag::restore(conn, plan, &request)?;
+        enable(conn, plan, &request)?;
         undo.conclude(conn)?;
         departed::release(conn, &undo.tenant)?;
         views::mark_stale(conn, plan)?;
@@ -138,6 +151,22 @@ pub async fn go_on(app: &App, plan: &Arc<Plan>, request: &Request) -> Result<boo
         views::refresh_stale(app, plan).await?;
     }
     Ok(is_undone || moved)
+}
+
+/// Puts the flag back. If the database refuses that, an undo that skips conflicts leaves the tenant disabled.
+fn enable(conn: &mut PgConnection, plan: &Plan, request: &Request) -> Result<()> {
+    let error = match conn.transaction(|conn| flag::restore(conn, plan, request)) {
+        Err(error) if db::is_refusal(&error) => error,
+        outcome => return outcome,
+    };
+    let skips = query("SELECT skips_conflicts IS TRUE FROM offboard.decommission_requests WHERE id = $1");
+    if !skips.int(request.id).value::<bool>(conn)? {
+        return Err(error.context("the rows are back, and --skip-conflicts would leave the tenant disabled"));
+    }
+    let why =
+        format!("{}; mend that, and run `offboard enable {}`", db::describe(&error), shell_word(request.tenant()));
+    let skipped = Conflict { place: plan.tenant_table().name().to_owned(), count: 1, why };
+    receipt::amend(conn, request.id, |receipt| receipt.undone.get_or_insert_default().skipped.push(skipped))
 }
 
 /// Closes the window now.
@@ -198,7 +227,9 @@ pub fn require_undoable(conn: &mut PgConnection, id: i64) -> Result<Request> {
             "request {id} cannot be undone: it has no journal, since it was split with worker.undo = \"0s\" or by 0.1"
         );
     }
-    if let Some(end) = request.final_at.or(request.undo_until.filter(|_| has_lapsed == Some(true))) {
+    // Nothing else can read a journal that a hold keeps.
+    let has_closed = has_lapsed == Some(true) && !departed::is_held(conn, request.tenant())?;
+    if let Some(end) = request.final_at.or(request.undo_until.filter(|_| has_closed)) {
         refuse!("request {id} can no longer be undone: its window closed at {}", time(end));
     }
     if let Some(later) = later {

@@ -60,6 +60,9 @@ impl Request {
 fn window(until: DateTime<Utc>) -> String {
     match until > Utc::now() {
         true => format!("a copy of what went is kept until {}", time(until)),
-        false => format!("too late since {}; the copy of what went is kept while a legal hold covers it", time(until)),
+        false => format!(
+            "its window closed at {}; a copy of what went is kept while a legal hold covers it, and only then can it be undone",
+            time(until)
+        ),
     }
 }

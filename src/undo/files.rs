@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use super::{Undo, lines};
 use crate::app::App;
+use crate::db::locks;
 use crate::files::delete::Delete;
 use crate::files::restore::{self, Place};
 use crate::journal::Listed;
@@ -62,9 +63,13 @@ pub fn put_back(app: &App, undo: &Undo, listed: &Listed) -> Result<()> {
     });
     let back: Vec<bool> =
         outcomes.try_collect().with_context(|| format!("cannot put a file back in store `{}`", store.name))?;
-    app.db.blocking(|conn| match destroy(conn, &undo.seal, listed, &undo.tenant)? {
-        true => undo.count(conn, |undone| undone.files += back.iter().filter(|is_back| **is_back).count() as u64),
-        false => Ok(()),
+    app.db.blocking(|conn| {
+        locks::share_work(conn, app.settings.worker.lock_timeout)?;
+        undo.require_no_loss_under_a_hold(conn)?;
+        match destroy(conn, &undo.seal, listed, &undo.tenant)? {
+            true => undo.count(conn, |undone| undone.files += back.iter().filter(|is_back| **is_back).count() as u64),
+            false => Ok(()),
+        }
     })
 }
 

@@ -140,6 +140,19 @@ impl Undo {
         app.db.blocking(|conn| query(delete).int(self.request).execute(conn).map(drop))
     }
 
+    /// Call it in the transaction that takes a pack, which has the only copy of the lines that are skipped.
+    fn require_no_loss_under_a_hold(&self, conn: &mut PgConnection) -> Result<()> {
+        let select = "SELECT FROM offboard.decommission_requests \
+                      WHERE id = $1 AND tenant_key IN (SELECT tenant_id FROM offboard.held_tenants) AND receipt #> '{undone,skipped}' <> '[]' \
+                      AND EXISTS (SELECT FROM offboard.journal_skips s JOIN offboard.journal j ON j.id = pack WHERE s.request_id = $1)";
+        anyhow::ensure!(
+            query(select).int(self.request).execute(conn)? == 0,
+            "the tenant has come under a legal hold, and going on would destroy what the undo skips; \
+             it waits until the hold is lifted"
+        );
+        Ok(())
+    }
+
     /// Why some files are not back yet, if they are not.
     pub fn awaited_files(&self, conn: &mut PgConnection) -> Result<Option<String>> {
         let select = format!(

@@ -25,6 +25,7 @@ pub type Counts = BTreeMap<String, u64>;
 /// Once the database `has_refused` the step, it is made easier on triggers: swept rows return with the values from before
 /// their wipe, and the tenant is enabled, unless that would set off other triggers.
 pub fn put_back(conn: &mut PgConnection, undo: &Undo, step: &[Listed], has_refused: bool) -> Result<()> {
+    undo.require_no_loss_under_a_hold(conn)?;
     let (mut before, mut own, mut dropped) = (written(conn)?, Counts::new(), Vec::new());
     let (refilled, triggers, tenants) = (refilled(conn, undo)?, Triggers::read(conn)?, undo.plan.tenant_table());
     let [mut back, mut rewritten, mut not_found, mut newer] = [(); 4].map(|()| Counts::new());

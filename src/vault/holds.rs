@@ -196,7 +196,8 @@ fn tenant_key(conn: &mut PgConnection, plan: Option<&Plan>, id: &str) -> Result<
     let (column, value) = (sql::ident(&key.name), format!("$1::{}", key.base_type));
     let select = format!(
         "SELECT coalesce((SELECT {column}::text FROM {} WHERE {column} = {value} LIMIT 1), \
-                         (SELECT tenant_id FROM offboard.departed_tenants WHERE tenant_id = {value}::text))",
+                         (SELECT tenant_id FROM offboard.departed_tenants WHERE tenant_id = {value}::text), \
+                         (SELECT min(tenant_id) FROM offboard.undo_windows WHERE tenant_id = {value}::text))",
         table.sql()
     );
     let found: Option<String> = db::unless_malformed(conn, |conn| query(select).text(id).value(conn))?.flatten();

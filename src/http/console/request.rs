@@ -85,6 +85,7 @@ fn way_back(conn: &mut PgConnection, request: &Request) -> Option<String> {
         return None;
     }
     let window = match request.undo_until {
+        Some(until) if until <= chrono::Utc::now() => "while the legal hold lasts".to_owned(),
         Some(until) => format!("until {}", time(until)),
         None => "now, and for worker.undo after it is done".to_owned(),
     };

@@ -26,7 +26,7 @@ pub async fn stop(app: &App, id: i64, found: Vec<Doubt>, why: String) -> Result<
     manifest::abandon_for(app, owner(id)).await
 }
 
-/// The pending requests that a doubt has stopped, and that nobody has approved or retried since.
+/// The pending requests that a doubt or a refusal has stopped, and that nobody has approved or retried since.
 pub fn sent_back(conn: &mut PgConnection) -> Result<Vec<i64>> {
     query("SELECT id FROM offboard.decommission_requests WHERE state = 'pending' AND stalled_at IS NOT NULL")
         .column(conn)

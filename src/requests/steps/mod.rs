@@ -10,12 +10,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use itertools::Itertools;
 pub use stalls::Stalls;
 
 use self::split::Splitting;
 pub use self::split::owner;
 use crate::app::App;
-use crate::db::{self, SchemaChanged, query};
+use crate::db::{self, SchemaChanged};
 use crate::evidence::doubts;
 use crate::plan::Plan;
 use crate::requests::{Request, State, admission, suspension, undoing};
@@ -156,34 +157,37 @@ async fn step(app: &App, plan: &Arc<Plan>, request: Request, moved: &mut bool) -
     }
 }
 
-/// A passing error leaves the request where it is. Any other fails it, unless a chunk of it has committed.
+/// A passing error leaves the request where it is. Any other fails it, unless a chunk of it has committed or its
+/// suspension cannot be lifted.
 async fn recover(app: &App, plan: &Arc<Plan>, id: i64, error: anyhow::Error) -> Result<bool> {
-    let (plan, why, is_transient) = (plan.clone(), db::describe(&error), db::is_transient(&error));
-    let (is_stopping, seal) = (app.stop.is_cancelled(), app.seal()?);
-    let settle = move |conn: &mut diesel::PgConnection| {
-        match plan.catalog.require_current(conn) {
-            Err(error) if error.is::<SchemaChanged>() => return Ok(Some(false)),
-            checked => checked?,
-        }
+    let (plan, why, is_transient, seal) = (plan.clone(), db::describe(&error), db::is_transient(&error), app.seal()?);
+    let cause = why.clone();
+    let fail = move |conn: &mut diesel::PgConnection| {
+        plan.catalog.require_current(conn)?;
         let request = requests::get(conn, id)?;
-        if is_transient || !matches!(request.state, State::Pending | State::Running) {
-            if !is_stopping {
-                requests::explain(conn, &[id], Some(&format!("{why}; it will be tried again")))?;
-                let stall = "UPDATE offboard.decommission_requests SET stalled_at = now() \
-                             WHERE id = $1 AND stalled_at IS NULL AND state IN ('running', 'finishing', 'undoing')";
-                query(stall).int(id).execute(conn)?;
-            }
-            return Ok(None);
+        if is_transient || request.is_withdrawn() || !matches!(request.state, State::Pending | State::Running) {
+            return Ok(false);
         }
         suspension::lift(conn, &plan, &request)?;
-        suspension::try_to_retract(conn, &seal, &plan, &request)?;
-        requests::end(conn, id, request.state, State::Failed, Some(&why), audit::OFFBOARD).map(Some)
+        suspension::retract(conn, &seal, &plan, &request)?;
+        requests::end(conn, id, request.state, State::Failed, Some(&cause), audit::OFFBOARD)
     };
-    let has_failed = app.exclusively(settle).await?;
-    if has_failed == Some(true) {
-        manifest::abandon_for(app, owner(id)).await?;
+    let (why, is_transient) = match app.exclusively(fail).await {
+        Ok(true) => return manifest::abandon_for(app, owner(id)).await.map(|()| true),
+        Ok(false) => (why, is_transient),
+        Err(error) if error.is::<SchemaChanged>() => return Ok(true),
+        Err(error) => ([why, db::describe(&error)].into_iter().dedup().join("; and "), db::is_transient(&error)),
+    };
+    if !app.stop.is_cancelled() {
+        let why = format!("{why}; it will be tried again");
+        let note = move |conn: &mut diesel::PgConnection| match requests::get(conn, id)?.state {
+            // A pending one that has stalled is seldom tried.
+            State::Pending if is_transient => requests::explain(conn, &[id], Some(&why)),
+            _ => requests::stall(conn, id, &why),
+        };
+        app.db.transaction(note).await?;
     }
-    Ok(has_failed.is_some())
+    Ok(false)
 }
 
 async fn make_all_wait(app: &App, why: String) -> Result<()> {

@@ -14,6 +14,7 @@ use crate::db::schema::decommission_requests::{self as table, dsl};
 use crate::db::schema::departed_tenants;
 use crate::journal::{Journal, strays};
 use crate::plan::Plan;
+use crate::policy::When;
 use crate::requests::verification::{self, Rejection};
 use crate::requests::{self, Request, State, admission, flag};
 use crate::seal::Seal;
@@ -51,7 +52,11 @@ impl Client for Splitting {
         if request.state == State::Running {
             if outbox::outstanding(conn, self.id)? > 0 {
                 return Ok(Break(End::Waits(outbox::last_error(conn, self.id)?)));
-            } else if files::renew_archive(conn, &self.seal, &self.settings, self.id, tenant)? {
+            }
+            // The policy or the settings may have changed while it waited.
+            outbox::hooks::queue(conn, &self.seal, plan, When::Before, self.id, tenant)?;
+            files::renew_archive(conn, &self.seal, &self.settings, self.id, tenant)?;
+            if outbox::outstanding(conn, self.id)? > 0 {
                 return Ok(Break(End::Yielded));
             }
         }

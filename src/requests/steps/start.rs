@@ -7,6 +7,7 @@ use chrono::{DateTime, Utc};
 use diesel::prelude::*;
 
 use crate::app::App;
+use crate::db::query;
 use crate::db::schema::decommission_requests::{self as table, dsl};
 use crate::files;
 use crate::plan::Plan;
@@ -20,7 +21,7 @@ pub fn start(conn: &mut PgConnection, seal: &Seal, plan: &Plan, settings: &Setti
     }
     let request = requests::get(conn, id)?;
     let Some(tenant) = admission::verify_or_reject(conn, plan, &request)? else {
-        return suspension::try_to_retract(conn, seal, plan, &request).map(|()| true);
+        return suspension::retract(conn, seal, plan, &request).map(|()| true);
     };
     flag::renew(conn, plan, &request)?;
     let running = (
@@ -39,9 +40,9 @@ pub async fn cut(app: &App, plan: &Arc<Plan>, request: &Request) -> Result<()> {
     sessions::cut(app, plan, &tenant, Some(id)).await?;
     let (plan, settings, seal) = (plan.clone(), app.settings.clone(), app.seal()?);
     app.exclusively(move |conn| {
-        let uncut =
-            table::table.find(id).filter(dsl::state.eq(State::Running.to_string())).filter(dsl::cut_at.is_null());
-        match diesel::update(uncut).set(dsl::cut_at.eq(diesel::dsl::now)).execute(conn)? {
+        let cut = "UPDATE offboard.decommission_requests SET cut_at = now(), before_hooks = NULL \
+                   WHERE id = $1 AND state = 'running' AND cut_at IS NULL";
+        match query(cut).int(id).execute(conn)? {
             0 => Ok(()),
             _ => files::queue_before_split(conn, &seal, &plan, &settings, id, &tenant),
         }

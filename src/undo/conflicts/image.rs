@@ -130,7 +130,7 @@ fn retyped<'f>(fitted: &'f Fitted) -> Vec<(&'f Column, Vec<usize>, bool)> {
 }
 
 impl<'a> Image<'a> {
-    fn create(conn: &mut PgConnection, table: &'a Table) -> Result<Image<'a>> {
+    pub fn create(conn: &mut PgConnection, table: &'a Table) -> Result<Image<'a>> {
         let (written, unknown) = Default::default();
         let image = Image { table, has_new_rows: false, has_blocked_rows: false, has_skips: false, written, unknown };
         let columns = table.relation.columns.iter();

@@ -7,6 +7,7 @@
 mod blocks;
 mod constraints;
 mod files;
+mod flag;
 mod image;
 mod in_use;
 mod references;
@@ -20,6 +21,7 @@ pub use files::{Taken, taken};
 use itertools::Itertools;
 use serde::Deserialize;
 
+use self::flag::Enable;
 use self::image::Image;
 use super::Undo;
 use super::lines::{self, TRIAL_SKIPS};
@@ -56,7 +58,7 @@ struct Trial<'a> {
 }
 
 /// The caller must roll back. With `is_resumed`, part of the journal has been undone already.
-pub fn find(conn: &mut PgConnection, undo: &Undo, taken: &Taken, is_resumed: bool) -> Result<Found> {
+pub fn find(conn: &mut PgConnection, undo: &Undo, taken: &Taken, is_resumed: bool, enable: Enable) -> Result<Found> {
     let (images, echoes, claimed, conflicts) = Default::default();
     let mut trial = Trial { undo, images, echoes, claimed, conflicts };
     conn.batch_execute(&format!(
@@ -70,6 +72,7 @@ pub fn find(conn: &mut PgConnection, undo: &Undo, taken: &Taken, is_resumed: boo
             .into_iter()
             .try_for_each(|lines| trial.replay(conn, &lines.on_trial(), is_resumed))?;
     }
+    trial.check_flag(conn, enable)?;
     for image in trial.images.values() {
         image.prepare_for_joins(conn, &undo.plan)?;
         image.require_rights(conn)?;

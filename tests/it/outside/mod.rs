@@ -1,5 +1,6 @@
 //! Files, containers, hooks and the export, on a local folder.
 
+mod added;
 mod approval;
 mod archive;
 mod containers;

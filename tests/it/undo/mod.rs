@@ -5,6 +5,8 @@ mod crashes;
 mod detaching;
 mod earlier_leavers;
 mod files;
+mod flag;
+mod holds;
 mod rollups;
 mod round_trips;
 mod shapes;
