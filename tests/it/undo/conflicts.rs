@@ -134,6 +134,7 @@ fn a_wiped_row_keeps_a_backfill_of_what_was_empty_and_all_that_a_changed_account
     );
     w.run(&["hold", "add", "--tenant", "1", "--reason", "an audit"]).ok();
     assert_conflicts(&w, &["first lift its legal hold"]);
+    w.run(&["hold", "lift", "--tenant", "1", "--reason", "closed"]).ok();
     undo_skipping(&w, 1);
     let users = w.rows("SELECT email, locale, public_id FROM users ORDER BY id");
     assert_eq!(users, ["ann@acme.test|da|10", "bob@new.test|en|20"]);
