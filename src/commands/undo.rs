@@ -6,10 +6,12 @@ use serde::Serialize;
 
 use super::context::{self, Context, actor};
 use super::text;
+use crate::app::App;
 use crate::daemon::tasks;
 use crate::requests::undoing::{self, Order};
 use crate::requests::{self, Request, State};
 use crate::split::receipt::Conflict;
+use crate::undo::Refused;
 
 /// Take a split back: its rows, its blocks and its files
 #[derive(clap::Args)]
@@ -36,12 +38,25 @@ pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let (app, id) = (context.held().await?, args.request);
     let plan = undoing::plan(&app).await?;
     let order = Order { id, actor: actor(), reason: args.reason, skips_conflicts: args.skip_conflicts };
-    let conflicts = undoing::begin(&app, &plan, order).await?;
-    if conflicts.is_empty() {
-        undoing::see_through(&app, &plan, id, tasks::drain).await?;
-    }
+    let conflicts = loop {
+        let conflicts = undoing::begin(&app, &plan, order.clone()).await?;
+        if !conflicts.is_empty() {
+            break conflicts;
+        }
+        match undoing::see_through(&app, &plan, id, tasks::drain).await {
+            Err(error) if order.skips_conflicts && is_skipped_already(&app, id, &error).await? => {}
+            outcome => break outcome.map(|()| conflicts)?,
+        }
+    };
     let report = Report { request: app.db.transaction(move |conn| requests::get(conn, id)).await?, conflicts };
     context.verdict(report.request.state == State::Undone, &report, describe)
+}
+
+/// Whether a trigger refuses more rows like those that the operator has had left out.
+async fn is_skipped_already(app: &App, id: i64, error: &anyhow::Error) -> Result<bool> {
+    let Some(Refused { why, .. }) = error.downcast_ref() else { return Ok(false) };
+    let receipt = app.db.transaction(move |conn| requests::get(conn, id)).await?.read_receipt()?;
+    Ok(receipt.undone.is_some_and(|undone| undone.skipped.iter().any(|conflict| conflict.why == *why)))
 }
 
 fn describe(Report { request, conflicts }: &Report) -> String {

@@ -63,6 +63,7 @@ pub struct Listed {
     /// Steps that follow each other and share one do not depend on each other.
     pub level: Option<i64>,
     pub kind: Kind,
+    pub lines: u64,
 }
 
 impl<'a> Journal<'a> {
@@ -142,7 +143,7 @@ pub fn removed_line(table: &Table, block: Option<&str>) -> String {
 
 /// The request's packs of those kinds, in the order in which they are undone.
 pub fn list(conn: &mut PgConnection, request: i64, kinds: &[Kind]) -> Result<Vec<Listed>> {
-    let select = "SELECT id, request_id, step, level, kind FROM offboard.journal WHERE request_id = $1 AND kind = ANY ($2) \
+    let select = "SELECT id, request_id, step, level, kind, lines FROM offboard.journal WHERE request_id = $1 AND kind = ANY ($2) \
                   ORDER BY max(id) OVER (PARTITION BY step) DESC, id DESC";
     query(select).int(request).texts(&kinds.iter().map(|kind| kind.as_ref().to_owned()).collect_vec()).rows(conn)
 }

@@ -44,15 +44,11 @@ pub async fn begin(app: &App, plan: &Arc<Plan>, order: Order) -> Result<Vec<Conf
         let taken = app.off_thread(move |app| conflicts::taken(app, &for_files)).await?;
         // No round is then under way that counts the tenant as gone.
         let _turn = locks::Turn::wait(&app.db).await?;
-        let for_trial = undo.clone();
-        let find = move |conn: &mut PgConnection| {
-            let stamp: String = query(STAMP).int(id).value(conn)?;
-            let is_resumed = super::get(conn, id)?.state == State::Undoing;
-            Ok((stamp, conflicts::find(conn, &for_trial, &taken, is_resumed)?))
-        };
-        let (stamp, found) = app.reading(find).await?;
+        let read = move |conn: &mut PgConnection| Ok((query(STAMP).int(id).value(conn)?, super::get(conn, id)?.state));
+        let (stamp, state): (String, State) = app.db.transaction(read).await?;
+        let found = conflicts::find(app, &undo, taken, state == State::Undoing).await?;
         if !found.conflicts.is_empty() && !order.skips_conflicts {
-            return Ok(found.conflicts);
+            return Ok(found.conflicts.clone());
         }
         let order = order.clone();
         let start = move |conn: &mut PgConnection| {

@@ -1,6 +1,6 @@
 //! A pack's lines, numbered, as the rows of a query.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::RangeInclusive;
 
 use anyhow::Result;
@@ -26,7 +26,7 @@ pub struct Lines<'a> {
     pub part: Part,
     /// A `text[]` for each of their fields.
     columns: Vec<Array>,
-    numbers: RangeInclusive<i64>,
+    pub numbers: RangeInclusive<i64>,
     skips: &'static str,
 }
 
@@ -71,6 +71,17 @@ impl Lines<'_> {
     pub fn select(&self, parameter: usize) -> String {
         let field = |at: usize| format!(", unnest((SELECT ${})) AS {}", parameter + at, pack::field_name(at + 1));
         self.numbered(&(0..self.width()).map(field).join(""))
+    }
+
+    /// As `select`, with the lines in `order` first.
+    pub fn sorted(&self, parameter: usize, order: &[i64]) -> String {
+        if order.is_empty() {
+            return self.select(parameter);
+        }
+        let places: HashMap<i64, usize> = order.iter().copied().zip(0..).collect();
+        let places = self.numbers.clone().map(|line| places.get(&line).copied().unwrap_or(order.len())).join(",");
+        let place = format!("('{{{places}}}'::int[])[ob_line - {} + 1]", self.numbers.start());
+        format!("(SELECT * FROM {} ORDER BY {place}) ob_l", self.select(parameter))
     }
 
     /// The SQL for how many are not skipped.

@@ -4,19 +4,22 @@
 //! conflicts ─→ large objects ─→ rows, step by step ─→ blocks ─→ files ─→ strays
 //! ```
 //!
-//! [`conflicts`] tries the whole journal on temporary tables, and writes nothing else. After that each pack leaves the
+//! [`conflicts`] tries the whole journal on temporary tables, and commits nothing. After that each pack leaves the
 //! journal in the transaction that undoes it, so a crash costs nothing and any process can go on.
 
 mod blocks;
 pub mod conflicts;
 mod files;
+mod insisting;
+mod leeway;
 mod lines;
 mod resetting;
-mod room;
 mod rows;
 mod side_effects;
+mod sieve;
 mod statements;
 pub mod strays;
+mod tally;
 mod triggers;
 mod unwiped;
 pub mod window;
@@ -30,6 +33,7 @@ use futures::TryStreamExt;
 use futures::stream::FuturesUnordered;
 use itertools::Itertools;
 
+pub use self::insisting::Refused;
 use self::side_effects::Mirrored;
 use self::triggers::Triggers;
 use crate::app::App;
@@ -118,7 +122,7 @@ impl Undo {
             }
         }
         match app.exclusively(work(false)).await {
-            Err(error) if db::is_refusal(&error) => app.exclusively(work(true)).await,
+            Err(error) if !db::is_transient(&error) => app.exclusively(work(true)).await,
             outcome => outcome,
         }
     }

@@ -9,13 +9,13 @@ use super::lines::Lines;
 use super::statements::{Fitted, Work};
 use crate::catalog::{Column, Index};
 use crate::db::{Query, query};
-use crate::plan::{Plan, Table};
+use crate::plan::Table;
 use crate::sql::{self, Condition};
 
 /// Rows for a table that has a key, as `ob_s`.
 pub struct Version<'a> {
     pub table: &'a Table,
-    rows: String,
+    pub rows: String,
     parameters: Parameters<'a>,
 }
 
@@ -36,34 +36,50 @@ impl<'a> Version<'a> {
     }
 
     /// The removed rows that it puts back, if they have a key.
-    pub fn in_journal(Fitted { lines, table, work, .. }: &Fitted<'a>) -> Option<Version<'a>> {
+    pub fn in_journal(fitted: &Fitted<'a>) -> Option<Version<'a>> {
+        let Fitted { lines, table, work, .. } = fitted;
         let Work::Insert(values) = work else { return None };
         let named = values.iter().map(|(column, value)| format!("{value} AS {}", sql::ident(&column.name)));
         let rows = format!("(SELECT {} FROM {} OFFSET 0)", named.format(", "), lines.select(1));
-        let has_key = table.key.iter().all(|key| values.iter().any(|(column, _)| *column == key));
+        let has_key = table.key.iter().all(|key| fitted.inserted(key).is_some());
         (has_key && !table.key.is_empty()).then_some(Version { table, rows, parameters: Parameters::Lines(lines) })
     }
 
-    /// The rows of `table` that the removed ones refer to, or that refer to the same rows.
-    pub fn near(plan: &Plan, table: &'a Table, fitted: &Fitted<'a>) -> Option<Version<'a>> {
-        let (Work::Insert(values), lines) = (&fitted.work, fitted.lines) else { return None };
-        let tests = plan.links_of(&fitted.table.outgoing).filter(|link| !link.is_list()).flat_map(|link| {
-            let alike =
-                plan.links_of(&table.outgoing).filter(|its| its.parent == link.parent && its.targets == link.targets);
-            let ends = alike
-                .filter(|its| !its.is_list())
-                .map(|its| &its.columns)
-                .chain((link.parent == table.id).then_some(&link.targets));
-            ends.filter_map(|end| {
-                let value = |column| Some(format!("{}::text", values.iter().find(|(own, _)| *own == column)?.1));
-                let theirs = link.columns.iter().map(value).collect::<Option<Vec<_>>>()?.join(", ");
-                let its = end.iter().map(|column| format!("{}::text", table.column(&column.name))).join(", ");
-                Some(format!("({its}) IN (SELECT {theirs} FROM {})", lines.select(1)))
-            })
-        });
-        let is_near = sql::any_of(tests);
-        let rows = format!("(SELECT * FROM {} WHERE {is_near})", table.scan());
-        (!is_near.is_never()).then_some(Version { table, rows, parameters: Parameters::Lines(lines) })
+    /// A temporary table, which `name` tells from others. It is used again, since each new one would hold locks.
+    pub fn empty(conn: &mut PgConnection, table: &'a Table, name: &str) -> Result<Version<'a>> {
+        let rows = format!("pg_temp.ob_{name}{}", table.id);
+        conn.batch_execute(&format!(
+            "CREATE TEMP TABLE IF NOT EXISTS {rows} ON COMMIT DROP AS SELECT * FROM {} WITH NO DATA; TRUNCATE {rows}",
+            table.scan()
+        ))?;
+        Ok(Version { table, rows, parameters: Parameters::None })
+    }
+
+    /// Adds the table's rows that meet `condition` to an [`empty`](Self::empty) one. Returns how many.
+    pub fn fill(&self, conn: &mut PgConnection, condition: &Condition, bind: impl Fn(String) -> Query) -> Result<u64> {
+        self.insert(conn, &format!("SELECT * FROM {} WHERE {condition}", self.table.scan()), bind)
+    }
+
+    /// As `fill`, with those columns of other rows.
+    pub fn add<'c>(
+        &self,
+        conn: &mut PgConnection,
+        other: &Version,
+        columns: impl Iterator<Item = &'c Column>,
+    ) -> Result<u64> {
+        let names = columns.map(|column| sql::ident(&column.name)).join(", ");
+        self.insert(conn, &format!("({names}) SELECT {names} FROM {} ob_s", other.rows), |insert| other.query(insert))
+    }
+
+    /// Locks the rows that meet `condition`, and keeps them as they are now.
+    pub fn lock(conn: &mut PgConnection, table: &'a Table, name: &str, condition: &Condition) -> Result<Version<'a>> {
+        let rows = Version::empty(conn, table, name)?;
+        rows.insert(conn, &format!("SELECT * FROM {} WHERE {condition} FOR NO KEY UPDATE", table.scan()), query)?;
+        Ok(rows)
+    }
+
+    pub fn count(&self, conn: &mut PgConnection) -> Result<u64> {
+        self.query(format!("SELECT count(*) FROM {} ob_s", self.rows)).value(conn)
     }
 
     pub fn columns(&self) -> Vec<&'a Column> {
@@ -71,9 +87,9 @@ impl<'a> Version<'a> {
     }
 
     /// Locks the same rows in their table, and keeps them as they are now.
-    pub fn lock_present(&self, conn: &mut PgConnection) -> Result<Version<'a>> {
+    pub fn lock_present(&self, conn: &mut PgConnection, name: &str) -> Result<Version<'a>> {
         let alias = self.table.alias();
-        self.keep(conn, "present", &format!("SELECT {alias}.* FROM {} FOR NO KEY UPDATE OF {alias}", self.joined()))
+        self.keep(conn, name, &format!("SELECT {alias}.* FROM {} FOR NO KEY UPDATE OF {alias}", self.joined()))
     }
 
     /// A test for those that the table does not have yet. Any unique index tells, since each try draws new serial numbers.
@@ -88,7 +104,12 @@ impl<'a> Version<'a> {
     /// A test for those that it has. `number` tells it from others.
     pub fn note_all(&self, conn: &mut PgConnection, number: usize) -> Result<String> {
         let select = format!("SELECT {}.* FROM {}", self.table.alias(), self.joined());
-        Ok(self.keep(conn, &format!("all{number}_"), &select)?.has(self.is_its()))
+        Ok(self.keep(conn, &format!("all{number}_"), &select)?.has_row().to_string())
+    }
+
+    /// A test for the table's rows that are here.
+    pub fn has_row(&self) -> Condition {
+        self.has(self.is_its()).into()
     }
 
     fn has(&self, condition: Condition) -> String {
@@ -96,14 +117,14 @@ impl<'a> Version<'a> {
     }
 
     fn keep(&self, conn: &mut PgConnection, name: &str, select: &str) -> Result<Version<'a>> {
-        let (table, rows) = (self.table, format!("pg_temp.ob_{name}{}", self.table.id));
-        conn.batch_execute(&format!(
-            "DROP TABLE IF EXISTS {rows}; CREATE TEMP TABLE {rows} ON COMMIT DROP AS SELECT * FROM {} WITH NO DATA",
-            table.scan()
-        ))?;
-        self.query(format!("INSERT INTO {rows} {select}")).execute(conn)?;
-        conn.batch_execute(&format!("ANALYZE {rows}"))?;
-        Ok(Version { table, rows, parameters: Parameters::None })
+        let kept = Version::empty(conn, self.table, name)?;
+        kept.insert(conn, select, |insert| self.query(insert)).map(|_| kept)
+    }
+
+    fn insert(&self, conn: &mut PgConnection, select: &str, bind: impl Fn(String) -> Query) -> Result<u64> {
+        let count = bind(format!("INSERT INTO {} {select}", self.rows)).execute(conn)?;
+        conn.batch_execute(&format!("ANALYZE {}", self.rows))?;
+        Ok(count)
     }
 
     /// Those of `columns` in which some row of the table is not as it is here.

@@ -124,6 +124,14 @@ pub fn lets_go(plan: &Plan, link: &Link) -> bool {
     link.on_delete == Action::SetNull && is_optional && !says_whose
 }
 
+impl Fitted<'_> {
+    /// The SQL for what a removed row gets in that column.
+    pub fn inserted(&self, column: &Column) -> Option<&str> {
+        let Work::Insert(values) = &self.work else { return None };
+        values.iter().find(|(own, _)| *own == column).map(|(_, value)| value.as_str())
+    }
+}
+
 impl Revert<'_> {
     pub fn written(&self) -> impl Iterator<Item = &Paired<'_>> {
         self.columns.iter().filter(|pair| pair.is_written)
@@ -189,8 +197,8 @@ impl Revert<'_> {
         format!("CASE WHEN {gets_old} THEN ob_w.ob_o{} ELSE {kept} END", pair.at)
     }
 
-    /// The lines as `ob_w`, and the condition that joins them to their rows in `target`, which goes by the table's name.
-    pub fn matches(&self, fitted: &Fitted, target: &str, parameter: usize) -> (String, Condition) {
+    /// The lines in `source` as `ob_w`, and the condition that joins them to their rows in `target`, which goes by the table's name.
+    pub fn matches(&self, fitted: &Fitted, target: &str, source: &str) -> (String, Condition) {
         let Fitted { lines, table, .. } = fitted;
         let values = self.columns.iter().flat_map(|pair| {
             let is_wanted =
@@ -214,7 +222,7 @@ impl Revert<'_> {
             let [is_in_use, is_held] = [IN_USE, &pair.column.name].map(|name| lines.is_skipped(Some(name)));
             format!("NOT ({is_in_use} OR {is_held}) AS ob_wins{}", pair.at)
         });
-        let rows = format!("SELECT ob_line, {} FROM {}", values.chain(wins).format(", "), lines.select(parameter));
+        let rows = format!("SELECT ob_line, {} FROM {source}", values.chain(wins).format(", "));
         let identity = self.columns.iter().filter(|pair| pair.is_identity);
         if !self.change.shape.key.is_empty() {
             let is_row = identity.map(|pair| {

@@ -5,14 +5,14 @@ use diesel::PgConnection;
 use itertools::Itertools;
 use serde::Deserialize;
 
-use super::Undo;
 use crate::db::{self, query};
 use crate::plan::{Plan, Table};
-use crate::tenants;
+
+pub const REMEDY: &str = "have it let offboard's role pass, or disable it until the undo ends";
 
 /// In `tgtype`, 1 is FOR EACH ROW, 2 is BEFORE, 4 is INSERT and 16 is UPDATE.
 const SELECT: &str = "SELECT DISTINCT coalesce(pg_partition_root(tgrelid)::oid, tgrelid)::bigint AS relation, \
-    tgname::text AS name, tgtype & 7 = 7 AS intercepts, tgtype & 4 > 0 AS is_on_insert, tgtype & 16 > 0 AS is_on_update, tgdeferrable AS is_deferred \
+    tgname::text AS name, tgtype & 7 = 7 AS intercepts, tgtype & 4 > 0 AS is_on_insert, tgdeferrable AS is_deferred \
     FROM pg_trigger WHERE NOT tgisinternal AND tgtype & 20 > 0 AND tgenabled IN ('O', 'A') ORDER BY name";
 
 #[derive(Deserialize)]
@@ -21,7 +21,6 @@ struct Trigger {
     name: String,
     intercepts: bool,
     is_on_insert: bool,
-    is_on_update: bool,
     is_deferred: bool,
 }
 
@@ -49,15 +48,15 @@ impl Triggers {
     /// The error for rows that one of those has done `what` to.
     pub fn spoilt(&self, table: &Table, what: &str) -> anyhow::Error {
         let names = self.on(table).filter(|trigger| trigger.intercepts).map(|trigger| &trigger.name).join(", ");
-        anyhow!(
-            "a trigger ({names} on {}) {what}; have it let offboard's role pass, or disable it until the undo ends",
-            table.name()
-        )
+        anyhow!("a trigger ({names} on {}) {what}; {REMEDY}", table.name())
     }
 
-    /// Whether one would learn of a change to the table.
-    pub fn watch(&self, table: &Table) -> bool {
-        self.on(table).any(|trigger| trigger.is_on_update)
+    pub fn are_on(&self, table: &Table) -> bool {
+        self.on(table).next().is_some()
+    }
+
+    pub fn names(&self, table: &Table) -> String {
+        format!("{} on {}", self.on(table).map(|trigger| &trigger.name).join(", "), table.name())
     }
 
     /// Names those on `tables`, if one may have raised the error. `is_at_end` leaves only those that can be deferred.
@@ -72,7 +71,7 @@ impl Triggers {
             db::table_of(&error).is_some_and(|name| tables.iter().all(|table| table.relation.bare_name != name));
         let cause = match () {
             () if db::has_sqlstate(&error, &["42501"]) => "it runs with the grants of offboard's role",
-            () if db::is_raised(&error) => "one can refuse a disabled tenant",
+            () if db::is_raised(&error) => "it takes old rows for new ones",
             () if is_elsewhere => "the refused row is in another table",
             () => return error,
         };
@@ -82,10 +81,7 @@ impl Triggers {
         };
         match tables.into_iter().flat_map(of).unique().join(", ") {
             names if names.is_empty() => error,
-            names => error.context(format!(
-                "a trigger ({names}) may be in the way, as {cause}; \
-                 have it let offboard's role pass, or disable it until the undo ends"
-            )),
+            names => error.context(format!("a trigger ({names}) may be in the way, as {cause}; {REMEDY}")),
         }
     }
 
@@ -93,20 +89,4 @@ impl Triggers {
         let relation = table.relation.oid;
         self.0.iter().filter(move |trigger| trigger.relation == relation)
     }
-}
-
-/// Runs `work` with the tenant enabled, if `is_wanted`. The flag is back before the commit, so no other session sees that.
-pub fn as_enabled<T>(
-    conn: &mut PgConnection,
-    undo: &Undo,
-    is_wanted: bool,
-    work: impl FnOnce(&mut PgConnection) -> Result<T>,
-) -> Result<T> {
-    if !is_wanted {
-        return work(conn);
-    }
-    let before = tenants::set_disabled(conn, &undo.plan, &undo.tenant, false)?;
-    let outcome = work(conn)?;
-    tenants::restore_disabled(conn, &undo.plan, &undo.tenant, undo.plan.disabled_column(), before.as_deref())
-        .map(|()| outcome)
 }

@@ -19,9 +19,8 @@ const CREATE: &str = "CREATE TEMP TABLE IF NOT EXISTS ob_unwiped \
 /// The wipes are still undone afterwards, so every value ends as it would have.
 pub fn with_old_values<'a>(conn: &mut PgConnection, undo: &Undo, mut fitted: Fitted<'a>) -> Result<Fitted<'a>> {
     let table = fitted.table;
+    let key: Option<Vec<String>> = table.key.iter().map(|column| Some(fitted.inserted(column)?.to_owned())).collect();
     let Work::Insert(values) = &mut fitted.work else { return Ok(fitted) };
-    let value_of = |column: &Column| values.iter().find(|(own, _)| *own == column).map(|(_, value)| value.clone());
-    let key: Option<Vec<String>> = table.key.iter().map(value_of).collect();
     let Some(key) = key.filter(|key| table.has_tombstones() && !key.is_empty()) else { return Ok(fitted) };
     list_old_values(conn, undo, table)?;
     let key = key_of(table, key.into_iter());

@@ -5,8 +5,8 @@ use diesel::PgConnection;
 use itertools::Itertools;
 use serde::Deserialize;
 
+use super::side_effects::Statement;
 use super::statements::{self, Fitted, Work};
-use super::triggers::Triggers;
 use crate::db::query;
 use crate::plan::Plan;
 use crate::sql;
@@ -23,13 +23,16 @@ pub struct Outcome {
 }
 
 /// A cycle, and tables that a key ties together, take one statement as they did in the split.
-pub fn together(conn: &mut PgConnection, plan: &Plan, all: &[Fitted], triggers: &Triggers) -> Result<Vec<Outcome>> {
+pub fn together(conn: &mut PgConnection, statement: &Statement) -> Result<Vec<Outcome>> {
+    let Statement { undo, all, triggers, order, .. } = *statement;
     if all.is_empty() {
         return Ok(Vec::new());
     }
     let part = |(at, fitted): (usize, &Fitted)| {
         let parameter = 1 + all[..at].iter().map(|earlier| earlier.lines.width()).sum::<usize>();
-        let (write, [differing, renumbered]) = writing(plan, fitted, at, parameter, triggers.intercept(fitted.table));
+        let lines = fitted.lines.sorted(parameter, order);
+        let (write, [differing, renumbered]) =
+            writing(&undo.plan, fitted, at, &lines, triggers.intercept(fitted.table));
         let outcome = format!(
             "json_build_object('lines', {}, 'rows', (SELECT count(*) FROM ob_w{at}), 'differing', {differing}, 'renumbered', {renumbered})",
             fitted.lines.count()
@@ -57,17 +60,16 @@ pub fn together(conn: &mut PgConnection, plan: &Plan, all: &[Fitted], triggers: 
     outcomes.with_context(|| format!("cannot {purpose}"))
 }
 
-/// The WITH queries, of which `ob_w<at>` writes; and the SQL for the counts `differing` and `renumbered`.
-fn writing(plan: &Plan, fitted: &Fitted, at: usize, parameter: usize, is_intercepted: bool) -> (String, [String; 2]) {
+/// The WITH queries, of which `ob_w<at>` writes the `lines`; and the SQL for the counts `differing` and `renumbered`.
+pub fn writing(plan: &Plan, fitted: &Fitted, at: usize, lines: &str, is_intercepted: bool) -> (String, [String; 2]) {
     let table = fitted.table;
     match &fitted.work {
         Work::Insert(values) => {
             let names = values.iter().map(|(column, _)| sql::ident(&column.name)).collect_vec();
             let write = format!(
-                "ob_r{at} ({names}) AS (SELECT {} FROM {}), \
+                "ob_r{at} ({names}) AS (SELECT {} FROM {lines}), \
                  ob_w{at} AS (INSERT INTO {} ({names}) OVERRIDING SYSTEM VALUE TABLE ob_r{at} RETURNING {})",
                 values.iter().map(|(_, value)| value).format(", "),
-                fitted.lines.select(parameter),
                 table.relation.sql(),
                 if is_intercepted { names.join(", ") } else { "true".to_owned() },
                 names = names.join(", "),
@@ -85,7 +87,7 @@ fn writing(plan: &Plan, fitted: &Fitted, at: usize, parameter: usize, is_interce
             (write, [differing(names), renumbered])
         }
         Work::Revert(revert) => {
-            let ((rows, is_its), set) = (revert.matches(fitted, &table.scan(), parameter), revert.assignments(table));
+            let ((rows, is_its), set) = (revert.matches(fitted, &table.scan(), lines), revert.assignments(table));
             let (scan, is_newer) = (table.scan(), revert.keeps_newer(table));
             (
                 format!(

@@ -155,7 +155,7 @@ impl<'a> Image<'a> {
     }
 
     fn insert(&mut self, conn: &mut PgConnection, fitted: &Fitted, values: &[(&Column, String)]) -> Result<()> {
-        let is_given = |column: &Column| column.generated || values.iter().any(|(given, _)| *given == column);
+        let is_given = |column: &Column| column.generated || fitted.inserted(column).is_some();
         let defaulted = self.table.relation.columns.iter().filter(|column| column.has_default && !is_given(column));
         self.unknown.extend(defaulted.map(|column| column.name.as_str()));
         let insert = format!(
@@ -177,7 +177,7 @@ impl<'a> Image<'a> {
         let (table, name) = (self.table, self.name());
         let written = revert.written().filter_map(|pair| table.relation.column(&pair.column.name));
         self.written.extend(written.map(|column| column.name.as_str()));
-        let (rows, is_its) = revert.matches(fitted, &table.scan(), 1);
+        let (rows, is_its) = revert.matches(fitted, &table.scan(), &fitted.lines.select(1));
         let (oid, place) = (table.column("tableoid"), table.column("ctid"));
         let fetch = format!(
             "INSERT INTO {name} SELECT {}.*, ob_w.ob_line, '{{}}', {oid}, {place} FROM {} JOIN {rows} ON {is_its} \
@@ -194,7 +194,7 @@ impl<'a> Image<'a> {
                 sql::literal(&pair.column.name)
             )
         });
-        let (rows, is_its) = revert.matches(fitted, &self.scan(), 1);
+        let (rows, is_its) = revert.matches(fitted, &self.scan(), &fitted.lines.select(1));
         let update = format!(
             "UPDATE {} SET {}, ob_lines = ob_lines || ob_w.ob_line, ob_changed = ob_changed || array_remove(ARRAY[{}]::text[], NULL) \
              FROM {rows} WHERE {is_its}",
@@ -245,6 +245,17 @@ impl<'a> Image<'a> {
         let count = query(update).execute(conn)?;
         self.has_skips |= count > 0;
         Ok(count)
+    }
+
+    /// Skips the rows that those lines are about. Returns how many.
+    pub fn skip(&mut self, conn: &mut PgConnection, lines: &[i64]) -> Result<u64> {
+        let update = format!(
+            "UPDATE {0} SET ob_is_skipped = true WHERE ob_image_row IN (\
+             SELECT ob_image_row FROM {0}, unnest(ob_lines) ob_line WHERE ob_line IN (SELECT unnest($1)))",
+            self.name()
+        );
+        self.has_skips = true;
+        db::without_loops(conn, |conn| query(update).ints(lines).execute(conn))
     }
 
     /// Has the removed rows that meet `condition` come back without `column`. Returns how many.

@@ -21,7 +21,7 @@ impl Trial<'_> {
         revert: &Revert,
     ) -> Result<()> {
         let (undo, table) = (self.undo, fitted.table);
-        let (rows, is_its) = revert.matches(fitted, &table.scan(), 5);
+        let (rows, is_its) = revert.matches(fitted, &table.scan(), &fitted.lines.select(5));
         let mut note = |condition: String| -> Result<u64> {
             let (scan, in_use) = (table.scan(), sql::literal(IN_USE));
             let select =

@@ -3,6 +3,7 @@
 //! The journal is undone on an image of each table: a temporary one, with the rows that would come back or change. The
 //! images are then held against the constraints and the visible rows. A row that breaks one is skipped, and so in turn
 //! is what depends on it. Where it is only an old value that cannot return, the rest of its row still does.
+//! What triggers refuse shows only in a [`rehearsal`], and is then skipped in the same way.
 
 mod blocks;
 mod constraints;
@@ -10,10 +11,12 @@ mod files;
 mod image;
 mod in_use;
 mod references;
+mod rehearsal;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use diesel::PgConnection;
 use diesel::connection::SimpleConnection;
 pub use files::{Taken, taken};
@@ -22,7 +25,9 @@ use serde::Deserialize;
 
 use self::image::Image;
 use super::Undo;
+use super::insisting::Refused;
 use super::lines::{self, TRIAL_SKIPS};
+use crate::app::App;
 use crate::db::query;
 use crate::journal::{self, Kind};
 use crate::plan::TableId;
@@ -55,8 +60,29 @@ struct Trial<'a> {
     conflicts: BTreeMap<(String, String), u64>,
 }
 
-/// The caller must roll back. With `is_resumed`, part of the journal has been undone already.
-pub fn find(conn: &mut PgConnection, undo: &Undo, taken: &Taken, is_resumed: bool) -> Result<Found> {
+/// With `is_resumed`, part of the journal has been undone already.
+pub async fn find(app: &App, undo: &Arc<Undo>, taken: Taken, is_resumed: bool) -> Result<Arc<Found>> {
+    let (taken, mut refused, most_rows) =
+        (Arc::new(taken), Vec::<Refused>::new(), app.settings.worker.rows_per_transaction);
+    loop {
+        let given = (undo.clone(), taken.clone(), refused.clone());
+        let found = Arc::new(app.reading(move |conn| on_images(conn, &given.0, &given.1, &given.2, is_resumed)).await?);
+        let given = (undo.clone(), found.clone());
+        let more = app.exclusively(move |conn| rehearsal::refused(conn, &given.0, &given.1, most_rows)).await;
+        let Some(more) = more.context("the undo would stop, so nothing was changed")? else { return Ok(found) };
+        ensure!(refused.iter().all(|known| known.lines != more.lines), more);
+        refused.push(more);
+    }
+}
+
+/// The caller must roll back.
+fn on_images(
+    conn: &mut PgConnection,
+    undo: &Undo,
+    taken: &Taken,
+    refused: &[Refused],
+    is_resumed: bool,
+) -> Result<Found> {
     let (images, echoes, claimed, conflicts) = Default::default();
     let mut trial = Trial { undo, images, echoes, claimed, conflicts };
     conn.batch_execute(&format!(
@@ -77,6 +103,10 @@ pub fn find(conn: &mut PgConnection, undo: &Undo, taken: &Taken, is_resumed: boo
     trial.list_blocks(conn, taken, is_resumed)?;
     if !is_resumed {
         trial.check_successor(conn)?;
+    }
+    for Refused { table, why, lines, .. } in refused {
+        let count = trial.images.get_mut(table).map_or(Ok(0), |image| image.skip(conn, lines))?;
+        trial.note(undo.plan.tables[*table].name(), why, count);
     }
     trial.check_constraints(conn)?;
     let all = trial.images.keys().copied().chain(0..undo.plan.tables.len()).unique().collect_vec();
@@ -111,7 +141,12 @@ impl Found {
             insert.int(*pack).text(column_name.as_deref()).ints(lines).execute(conn)?;
         }
         undo.count(conn, |undone| {
-            undone.skipped.extend(self.conflicts.iter().cloned());
+            for new in &self.conflicts {
+                match undone.skipped.iter_mut().find(|old| old.place == new.place && old.why == new.why) {
+                    Some(old) => old.count += new.count,
+                    None => undone.skipped.push(new.clone()),
+                }
+            }
             undone.refilled.extend(self.refilled.iter().cloned());
             undone.is_replayed |= self.is_replayed;
         })

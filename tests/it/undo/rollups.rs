@@ -1,6 +1,7 @@
 //! Rows that a trigger makes again, after the split has removed them.
 
 use super::shapes::{orgs, round_trips};
+use super::triggers::on_insert;
 use super::undo;
 use crate::shapes::shape::ACME;
 use crate::support::World;
@@ -29,6 +30,23 @@ fn a_rollup_that_a_delete_upserts_ends_as_it_was_whichever_goes_first() {
         {
             round_trips(&counted(usage, key));
         }
+    }
+}
+
+#[test]
+fn one_that_has_only_a_serial_number_is_not_doubled() {
+    for days in ["a_days", "z_days"] {
+        let count = format!(
+            "UPDATE {days} SET views = views + 1 WHERE (org_id, day) = (NEW.org_id, NEW.day);
+             IF NOT FOUND THEN INSERT INTO {days} (org_id, day, views) VALUES (NEW.org_id, NEW.day, 1); END IF"
+        );
+        let schema = format!(
+            "CREATE TABLE events (id serial PRIMARY KEY, org_id int, day int);
+             CREATE TABLE {days} (id serial PRIMARY KEY, org_id int, day int, views int);
+             {} INSERT INTO events (org_id, day) VALUES (1, 1), (1, 1), (1, 2), (2, 1)",
+            on_insert("events", "AFTER", &count)
+        );
+        round_trips(&orgs(&schema, &format!("{{ table = ['events', '{days}'], role = 'owned' }}")));
     }
 }
 

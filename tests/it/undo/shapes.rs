@@ -155,27 +155,6 @@ fn large_objects_and_references_to_swept_staff_come_back() {
 }
 
 #[test]
-fn an_undo_that_a_trigger_stops_is_finished_by_the_daemon_once_that_is_mended() {
-    let w = orgs(
-        "CREATE TABLE notes (id int PRIMARY KEY, org_id int REFERENCES orgs); INSERT INTO notes VALUES (1, 1), (2, 2);
-         CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'no'; END $$;
-         CREATE TRIGGER refuse BEFORE INSERT ON notes FOR EACH ROW EXECUTE FUNCTION refuse()",
-        "{ table = 'notes', role = 'owned' }",
-    );
-    let before = restorable(&w);
-    w.split(ACME);
-    undo(&w, 1).exits(1).says("half undone").says("refuse on notes").says("disable it");
-    w.cleanup();
-    w.run_once();
-    assert!(w.state(1) == "undoing" && w.error(1).contains("notes"), "{}", w.error(1));
-
-    w.sql("DROP TRIGGER refuse ON notes");
-    w.run_once();
-    assert_eq!(w.state(1), "undone");
-    restorable(&w).assert_same(&before);
-}
-
-#[test]
 fn keyless_rows_with_padded_values_move_back_and_are_attached_again() {
     round_trips(&orgs(
         "CREATE TABLE guests (org_id int REFERENCES orgs, code char(4)); INSERT INTO guests VALUES (1, 'a'), (1, 'a'), (2, 'a');
@@ -309,33 +288,6 @@ fn a_partitions_own_constraints_and_a_domains_new_check_are_listed_and_can_be_sk
     assert_eq!(w.state(1), "done");
     undo_skipping(&w, 1);
     assert_eq!(w.ids("hits"), [2, 4, 5, 11, 12]);
-}
-
-#[test]
-fn a_trigger_that_refuses_a_disabled_tenants_rows_is_passed_unless_another_watches_the_flag() {
-    let w = orgs(
-        "ALTER TABLE orgs ADD is_off bool NOT NULL DEFAULT false;
-         CREATE TABLE notes (id int PRIMARY KEY, org_id int REFERENCES orgs); INSERT INTO notes VALUES (1, 1), (2, 1), (3, 2);
-         CREATE TABLE tags (id int PRIMARY KEY, org_id int REFERENCES orgs); INSERT INTO tags VALUES (1, 1), (2, 2);
-         CREATE FUNCTION guard() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-             IF (SELECT is_off FROM orgs WHERE id = NEW.org_id) THEN RAISE 'off'; END IF; RETURN NEW; END $$;
-         CREATE TRIGGER guard BEFORE INSERT ON notes FOR EACH ROW EXECUTE FUNCTION guard();
-         CREATE CONSTRAINT TRIGGER guard AFTER INSERT ON tags DEFERRABLE FOR EACH ROW EXECUTE FUNCTION guard()",
-        "{ table = ['notes', 'tags'], role = 'owned' }",
-    );
-    w.edit_policy("system = '0'", "system = '0', disabled = { column = 'is_off', yes = 'true', no = 'false' }");
-    round_trips(&w);
-    assert_eq!(w.receipt(1)["undone"]["written_by_triggers"], serde_json::json!({}));
-
-    let (before, request) = (restorable(&w), w.split(ACME));
-    w.sql(
-        "CREATE TRIGGER watch BEFORE UPDATE ON orgs FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger()",
-    );
-    undo(&w, request).exits(1).says("guard on ");
-    assert_eq!(w.ids("orgs WHERE is_off"), [1]);
-    w.sql("ALTER TABLE notes DISABLE TRIGGER guard; ALTER TABLE tags DISABLE TRIGGER guard");
-    undo(&w, request).ok();
-    restorable(&w).assert_same(&before);
 }
 
 #[test]

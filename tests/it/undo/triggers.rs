@@ -1,9 +1,8 @@
 //! Triggers and rules that get to a row before the split or the undo does.
 
 use super::shapes::{orgs, round_trips};
-use super::{restorable, undo};
+use super::{restorable, undo, undo_skipping};
 use crate::shapes::shape::ACME;
-use crate::support::World;
 
 const SHOPS: &str = "CREATE TABLE addresses (id int PRIMARY KEY, org_id int, street text);
     CREATE TABLE shops (id int PRIMARY KEY, org_id int, address_id int REFERENCES addresses);
@@ -24,7 +23,7 @@ fn a_part_that_its_owners_trigger_deletes_comes_back() {
 
 #[test]
 fn a_trigger_that_swallows_or_renumbers_rows_is_named_and_keeps_none_of_them() {
-    for (body, what) in [("RETURN NULL;", "swallowed"), ("NEW.id = 100; RETURN NEW;", "changed the keys")] {
+    for (body, what) in [("RETURN NULL;", "refuses it"), ("NEW.id = 100; RETURN NEW;", "changed the keys")] {
         let w = orgs(SHOPS, "{ table = ['shops', 'addresses'], role = 'owned' }");
         let before = restorable(&w);
         let request = w.split(ACME);
@@ -86,11 +85,10 @@ fn a_trigger_that_cannot_take_a_skipped_value_is_named() {
     let w = orgs(SIGN_UP, PEOPLE);
     let request = w.split(ACME);
     w.sql("INSERT INTO users VALUES (4, 'cat@one.example')");
-    let skipping = ["undo", &request.to_string(), "--reason", "a mistake", "--skip-conflicts"];
-    w.run(&skipping).exits(1).says("a trigger (welcomes on users)").never_says("@one.example");
+    undo(&w, request).exits(1).says("a trigger (welcomes on users)").never_says("@one.example");
 
     w.sql("ALTER TABLE users DISABLE TRIGGER welcomes");
-    w.run(&skipping).ok();
+    undo_skipping(&w, request);
     assert_eq!(
         w.rows("SELECT coalesce(email, '-') FROM users WHERE id IN (1, 3) ORDER BY id"),
         ["ann@one.example", "-"]
@@ -105,7 +103,7 @@ fn a_swept_row_counts_once() {
     undo(&w, request).ok().says("rows put back: 2 in members, 1 in orgs, 2 in profiles, 2 in users");
 }
 
-fn on_insert(table: &str, when: &str, body: &str) -> String {
+pub(super) fn on_insert(table: &str, when: &str, body: &str) -> String {
     format!(
         "CREATE FUNCTION into_{table}() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {body}; RETURN NEW; END $$;
          CREATE TRIGGER reacts {when} INSERT ON {table} FOR EACH ROW EXECUTE FUNCTION into_{table}();"
@@ -236,7 +234,7 @@ fn a_neighbours_row_that_only_the_last_try_updates_is_not_taken_for_a_new_one() 
     assert_eq!(w.ids("desks"), [1, 2, 3, 4, 5, 50]);
 }
 
-fn on_delete(table: &str, body: &str) -> String {
+pub(super) fn on_delete(table: &str, body: &str) -> String {
     format!(
         "CREATE FUNCTION from_{table}() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {body}; RETURN OLD; END $$;
          CREATE TRIGGER notices AFTER DELETE ON {table} FOR EACH ROW EXECUTE FUNCTION from_{table}();"
@@ -294,55 +292,6 @@ fn a_counter_over_a_self_reference_ends_where_it_began() {
         on_delete("posts", "UPDATE posts SET replies = replies - 1 WHERE id = OLD.parent_id"),
     );
     round_trips(&orgs(&schema, "{ table = 'posts', role = 'owned' }"));
-}
-
-/// Product 1 is acme's and sold out, and 2 its neighbour's. Both have sold product 3.
-fn shop(check: &str, more: &str) -> World {
-    let sells = "UPDATE products SET stock = stock - NEW.amount, sold = sold + NEW.amount WHERE id = NEW.product_id";
-    let schema = format!(
-        "CREATE TABLE products (id int PRIMARY KEY, org_id int, stock smallint NOT NULL, made int, sold int DEFAULT 0, CHECK ({check}));
-         CREATE TABLE sales (id int PRIMARY KEY, org_id int, product_id int REFERENCES products, amount int);
-         {} {more} INSERT INTO products VALUES (1, 1, 300, 300), (2, 2, 10, 10), (3, 0, 10, 10);
-         INSERT INTO sales VALUES (1, 1, 1, 100), (2, 1, 1, 200), (3, 2, 2, 7), (4, 1, 3, 6), (5, 2, 3, 3)",
-        on_insert("sales", "AFTER", sells)
-    );
-    orgs(&schema, "{ table = ['products', 'sales'], role = 'owned' }")
-}
-
-#[test]
-fn a_stock_that_a_check_guards_ends_as_it_was() {
-    for check in ["stock >= 0", "sold <= made"] {
-        round_trips(&shop(check, ""));
-    }
-}
-
-#[test]
-fn so_does_one_that_is_kept_beside_its_product() {
-    let schema = format!(
-        "CREATE TABLE products (id int PRIMARY KEY); INSERT INTO products VALUES (1), (2);
-         CREATE TABLE stocks (product_id int PRIMARY KEY REFERENCES products, stock numeric(6, 2) CHECK (stock >= 0), is_left bool);
-         CREATE TABLE sales (id int PRIMARY KEY, org_id int, product_id int REFERENCES products, amount numeric);
-         {} INSERT INTO stocks VALUES (1, 10), (2, 10); INSERT INTO sales VALUES (1, 1, 1, 8), (2, 2, 1, 2), (3, 2, 2, 1.5)",
-        on_insert("sales", "AFTER", "UPDATE stocks SET stock = stock - NEW.amount, is_left = stock > NEW.amount WHERE product_id = NEW.product_id")
-    );
-    let rules =
-        "{ table = 'sales', role = 'owned' }, { table = ['products', 'stocks'], role = 'shared', reason = 'ours' }";
-    round_trips(&orgs(&schema, rules));
-}
-
-#[test]
-fn a_stock_that_the_split_gave_back_and_that_is_sold_since_must_be_refilled() {
-    let returns = "UPDATE products SET stock = stock + OLD.amount, sold = sold - OLD.amount WHERE id = OLD.product_id";
-    let w = shop("stock >= 0", &on_delete("sales", returns));
-    let request = w.split(ACME);
-    w.sql("INSERT INTO sales VALUES (6, 2, 3, 5)");
-    undo(&w, request).exits(1).says("products_stock_check").says("reacts on sales");
-    assert_eq!(w.rows("SELECT id, stock FROM products WHERE id > 1 ORDER BY id"), ["2|3", "3|2"]);
-
-    w.sql("UPDATE products SET stock = 6 WHERE id = 3");
-    undo(&w, request).ok();
-    assert_eq!(w.rows("SELECT id, stock FROM products ORDER BY id"), ["1|0", "2|3", "3|0"]);
-    assert_eq!(w.ids("sales"), [1, 2, 3, 4, 5, 6]);
 }
 
 #[test]
@@ -426,4 +375,18 @@ fn a_parent_that_goes_with_its_last_child_comes_back_before_it() {
         &schema,
         "{ table = 'carts', role = 'owned' }, { table = 'items', role = 'follows', parent = 'cart_id' }",
     ));
+}
+
+#[test]
+fn a_flag_that_follows_a_total_ends_as_it_was() {
+    let pays =
+        "UPDATE bills SET paid = paid + NEW.amount, is_settled = paid + NEW.amount >= due WHERE id = NEW.bill_id";
+    let schema = format!(
+        "CREATE TABLE bills (id int PRIMARY KEY, org_id int, due int, paid int DEFAULT 0, is_settled bool);
+         CREATE TABLE payments (id int PRIMARY KEY, org_id int, bill_id int REFERENCES bills, amount int);
+         {} INSERT INTO bills VALUES (1, 1, 100), (2, 1, 100), (3, 2, 100);
+         INSERT INTO payments VALUES (1, 1, 1, 60), (2, 1, 2, 50), (3, 1, 2, 50), (4, 2, 3, 60)",
+        on_insert("payments", "AFTER", pays)
+    );
+    round_trips(&orgs(&schema, "{ table = ['bills', 'payments'], role = 'owned' }"));
 }

@@ -1,0 +1,164 @@
+//! Shows a trigger what it wants to see for the length of one statement: the tenant is enabled, an invoice is open again
+//! while its lines return, a membership is there before its turn. No other session sees that.
+
+mod later;
+mod near;
+
+use anyhow::{Result, ensure};
+use diesel::PgConnection;
+use itertools::Itertools;
+
+use super::Undo;
+use super::resetting::Version;
+use super::statements::Fitted;
+use super::tally::Tally;
+use crate::catalog::Column;
+use crate::db::query;
+use crate::evidence::doubts::echoes;
+use crate::plan::{Plan, Table};
+use crate::sql::{self, Condition};
+use crate::tenants::departed::Scope;
+
+/// How many rows this session has added to the application's tables and large objects, and how many it has updated.
+const WRITES: &str = "SELECT json_build_array(sum(n_tup_ins - n_tup_del), sum(n_tup_upd)) FROM pg_stat_xact_all_tables \
+    WHERE relid IN (SELECT oid FROM offboard.relation_names UNION SELECT 'pg_largeobject_metadata'::regclass)";
+
+#[derive(Clone)]
+pub struct Leeway<'a> {
+    table: &'a Table,
+    rows: Condition,
+    /// Each column, and the SQL for its value.
+    values: Vec<(&'a Column, String)>,
+    kind: Kind,
+}
+
+#[derive(Clone, PartialEq)]
+enum Kind {
+    /// The rows get their values back afterwards.
+    Lifted,
+    /// This statement inserts them, and they are deleted again.
+    Borrowed(String),
+    /// A made-up number, as a stock that cannot run out. It serves only in trials, to show how much a trigger takes.
+    Feigned,
+}
+
+/// Leeways of which one at most is wanted.
+pub type Alternatives<'a> = Vec<Leeway<'a>>;
+
+/// Those worth trying, the feigned ones last. What a trigger consults, the catalog does not say. `blamed` is the bare
+/// name of a table whose constraint has refused a write.
+pub fn candidates<'a>(
+    conn: &mut PgConnection,
+    undo: &'a Undo,
+    all: &[Fitted],
+    blamed: Option<&str>,
+) -> Result<Vec<Alternatives<'a>>> {
+    let [lifted, feigned] = near::leeways(conn, undo, all, blamed)?;
+    Ok([lifted, later::leeways(conn, undo, all)?, feigned].concat())
+}
+
+impl<'a> Leeway<'a> {
+    pub fn enabling(undo: &'a Undo) -> Option<Leeway<'a>> {
+        let (plan, table, key) = (&undo.plan, undo.plan.tenant_table(), undo.plan.tenant_key());
+        let value = (plan.disabled_column()?, sql::expression(plan.policy.tenant.disabled.as_ref()?.no.get_ref()));
+        let rows = format!("{} = {}::{}", table.column(&key.name), sql::literal(&undo.tenant), key.base_type).into();
+        (!plan.is_erasure()).then_some(Leeway { table, rows, values: vec![value], kind: Kind::Lifted })
+    }
+
+    pub fn is_feigned(&self) -> bool {
+        self.kind == Kind::Feigned
+    }
+
+    /// The SQL for what it makes of that column, in a row of `table`.
+    pub fn value(&self, table: &Table, column: &Column) -> Option<String> {
+        let (_, value) = self.values.iter().find(|(own, _)| self.table.id == table.id && *own == column)?;
+        Some(format!("CASE WHEN {} THEN {value} ELSE {} END", self.rows, table.column(&column.name)))
+    }
+
+    /// Nothing takes that back but a rollback.
+    pub fn apply(&self, conn: &mut PgConnection) -> Result<u64> {
+        let set = self.values.iter().map(|(column, value)| format!("{} = {value}", sql::ident(&column.name)));
+        query(format!("UPDATE {} SET {} WHERE {}", self.table.scan(), set.format(", "), self.applies())).execute(conn)
+    }
+
+    fn applies(&self) -> Condition {
+        let differs = |(column, value): &(&Column, String)| {
+            format!("{}::text IS DISTINCT FROM ({value})::{}::text", self.table.column(&column.name), column.base_type)
+        };
+        sql::all![&self.rows, sql::any_of(self.values.iter().map(differs))]
+    }
+
+    /// Fails if it would leave any trace but a stamp that every update renews. `depth` tells it from those around it.
+    fn lifting<T>(
+        &self,
+        conn: &mut PgConnection,
+        (plan, depth): (&Plan, usize),
+        tally: &mut Tally,
+        work: impl FnOnce(&mut PgConnection, &mut Tally) -> Result<T>,
+    ) -> Result<T> {
+        let name = |when: &str| format!("{when}{depth}_");
+        let early = Version::lock(conn, self.table, &name("early"), &self.applies())?;
+        tally.aside(conn, |conn| self.quietly(conn, plan, |conn| Ok((0, self.apply(conn)?))))?;
+        let opened = early.lock_present(conn, &name("opened"))?;
+        let changed = early.differing(conn, &early.columns())?;
+        let outcome = work(conn, tally)?;
+        let numbers = self.values.iter().map(|(column, _)| *column).filter(|column| is_number(column)).collect_vec();
+        ensure!(opened.differing(conn, &numbers)?.is_empty(), "a trigger counts in it");
+        let late = early.lock_present(conn, &name("late"))?;
+        let others = late.columns().into_iter().filter(|column| !changed.contains(column)).collect_vec();
+        // The way back may set off a trigger that fills in a column anew, as the day on which an invoice was closed.
+        for (rows, columns) in [(&early, &changed), (&early, &changed), (&late, &others)] {
+            tally.aside(conn, |conn| self.quietly(conn, plan, |conn| Ok((0, rows.reset(conn, columns)?))))?;
+        }
+        let stamped = [early.differing(conn, &changed)?, late.differing(conn, &others)?].concat();
+        ensure!(self.values.iter().all(|(column, _)| !stamped.contains(column)), "it does not go back");
+        tally.note_altered(self.table.name(), if stamped.is_empty() { 0 } else { late.count(conn)? });
+        Ok(outcome)
+    }
+
+    /// Runs a statement that gives how many rows it has added and updated. What its triggers insert is deleted, since
+    /// it tells of a change that nobody made. Fails if they do more.
+    fn quietly(
+        &self,
+        conn: &mut PgConnection,
+        plan: &Plan,
+        write: impl FnOnce(&mut PgConnection) -> Result<(i64, u64)>,
+    ) -> Result<i64> {
+        let before: (i64, u64) = query(WRITES).value(conn)?;
+        let ((added, updated), is_echo, tables) = echoes::watch(conn, plan, write)?;
+        for written in tables.iter().filter(|written| written.inserted > 0 && written.table.id != self.table.id) {
+            echoes::delete(conn, written, &Scope::none(), &is_echo)?;
+        }
+        let after: (i64, u64) = query(WRITES).value(conn)?;
+        ensure!(after == (before.0 + added, before.1 + updated), "its triggers change other rows");
+        Ok(added)
+    }
+}
+
+/// Runs `work` with all of them. If one is feigned, the caller must roll back.
+pub fn with<T>(
+    conn: &mut PgConnection,
+    plan: &Plan,
+    leeways: &[Leeway],
+    tally: &mut Tally,
+    work: &mut dyn FnMut(&mut PgConnection, &mut Tally) -> Result<T>,
+) -> Result<T> {
+    let [first, rest @ ..] = leeways else { return work(conn, tally) };
+    let mut within = |conn: &mut PgConnection, tally: &mut Tally| with(conn, plan, rest, tally, work);
+    match &first.kind {
+        Kind::Lifted => first.lifting(conn, (plan, rest.len()), tally, within),
+        Kind::Feigned => first.apply(conn).and_then(|_| within(conn, tally)),
+        Kind::Borrowed(insert) => {
+            let insert = |conn: &mut PgConnection| Ok((query(insert).execute(conn)? as i64, 0));
+            let added = tally.aside(conn, |conn| first.quietly(conn, plan, insert))?;
+            let outcome = within(conn, tally)?;
+            let delete = query(format!("DELETE FROM {} WHERE {}", first.table.scan(), first.rows));
+            tally.aside(conn, |conn| first.quietly(conn, plan, |conn| delete.execute(conn).map(|_| (-added, 0))))?;
+            Ok(outcome)
+        }
+    }
+}
+
+pub fn is_number(column: &Column) -> bool {
+    ["smallint", "integer", "bigint", "numeric", "real", "double precision"].contains(&&*column.base_type)
+}
