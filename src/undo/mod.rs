@@ -15,6 +15,7 @@ mod leeway;
 mod lines;
 mod resetting;
 mod rows;
+mod search;
 mod side_effects;
 mod sieve;
 mod statements;

@@ -54,7 +54,7 @@ pub fn put_back(conn: &mut PgConnection, undo: &Undo, step: &[Listed], has_refus
             }
         }
     }
-    meet_deferred(conn, undo, &mut tally, has_refused)
+    meet_deferred(conn, undo, &mut tally, Leeway::enabling(undo, &triggers).filter(|_| has_refused))
         .map_err(|error| triggers.blame(error, written.into_iter(), true))
         .context("cannot meet the deferred constraints")?;
     let rewritten = tally.by_triggers(conn)?;
@@ -88,9 +88,9 @@ fn fit<'a>(conn: &mut PgConnection, undo: &'a Undo, parts: &'a [Lines], has_refu
     Ok(all)
 }
 
-fn meet_deferred(conn: &mut PgConnection, undo: &Undo, tally: &mut Tally, has_refused: bool) -> Result<()> {
+fn meet_deferred(conn: &mut PgConnection, undo: &Undo, tally: &mut Tally, enabling: Option<Leeway>) -> Result<()> {
     let mut meet = |conn: &mut PgConnection, _: &mut Tally| Ok(conn.batch_execute("SET CONSTRAINTS ALL IMMEDIATE")?);
-    if let Some(enabling) = Leeway::enabling(undo).filter(|_| has_refused)
+    if let Some(enabling) = enabling
         && tally.attempt(conn, |conn, tally| leeway::with(conn, &undo.plan, &[enabling], tally, &mut meet))?.is_ok()
     {
         return Ok(());

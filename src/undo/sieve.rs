@@ -23,20 +23,21 @@ pub struct Sieve<'a> {
     pub lines: Vec<i64>,
 }
 
-#[derive(Clone, Default)]
 pub struct Sifted {
     /// The lines that were written, in their order.
     pub order: Vec<i64>,
     pub refused: Vec<Failure>,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Hash, Deserialize)]
 pub struct Failure {
     pub line: i64,
     pub state: String,
     table: String,
     /// Empty if there is none.
     pub constraint: String,
+    /// A hash of where in the triggers it arose.
+    place: i32,
 }
 
 impl<'a> Sieve<'a> {
@@ -60,7 +61,7 @@ impl<'a> Sieve<'a> {
         }
         conn.batch_execute(&format!(
             "CREATE FUNCTION pg_temp.ob_sift(ob_some bigint[]) \
-             RETURNS TABLE (ob_one bigint, ob_state text, ob_table text, ob_constraint text) LANGUAGE plpgsql AS {}",
+             RETURNS TABLE (ob_one bigint, ob_state text, ob_table text, ob_constraint text, ob_place int) LANGUAGE plpgsql AS {}",
             sql::literal(&format!(include_str!("sieve.sql"), writes = writes))
         ))?;
         Ok(Sieve { all, lines })
@@ -68,7 +69,7 @@ impl<'a> Sieve<'a> {
 
     /// Those that fail are tried again, backwards, for as long as that gets any further.
     pub fn sift(&self, conn: &mut PgConnection, lines: &[i64]) -> Result<Sifted> {
-        let select = r#"SELECT * FROM pg_temp.ob_sift($1) failure (line, state, "table", "constraint")"#;
+        let select = r#"SELECT * FROM pg_temp.ob_sift($1) failure (line, state, "table", "constraint", place)"#;
         let (mut left, mut order, mut tries) = (lines.to_vec(), Vec::new(), 0);
         loop {
             let mut refused: Vec<Failure> = query(select).about("try rows one by one").ints(&left).rows(conn)?;

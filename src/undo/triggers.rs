@@ -55,6 +55,11 @@ impl Triggers {
         self.on(table).next().is_some()
     }
 
+    /// Whether one can wait for the commit.
+    pub fn defer(&self, table: &Table) -> bool {
+        table.relation.has_deferred_triggers || self.on(table).any(|trigger| trigger.is_deferred)
+    }
+
     pub fn names(&self, table: &Table) -> String {
         format!("{} on {}", self.on(table).map(|trigger| &trigger.name).join(", "), table.name())
     }

@@ -10,10 +10,11 @@ use itertools::Itertools;
 
 use super::Undo;
 use super::resetting::Version;
-use super::statements::Fitted;
+use super::side_effects::Statement;
 use super::tally::Tally;
+use super::triggers::Triggers;
 use crate::catalog::Column;
-use crate::db::query;
+use crate::db::{self, query};
 use crate::evidence::doubts::echoes;
 use crate::plan::{Plan, Table};
 use crate::sql::{self, Condition};
@@ -49,20 +50,28 @@ pub type Alternatives<'a> = Vec<Leeway<'a>>;
 /// name of a table whose constraint has refused a write.
 pub fn candidates<'a>(
     conn: &mut PgConnection,
-    undo: &'a Undo,
-    all: &[Fitted],
+    statement: &Statement<'a>,
     blamed: Option<&str>,
 ) -> Result<Vec<Alternatives<'a>>> {
+    let Statement { undo, all, triggers, .. } = *statement;
     let [lifted, feigned] = near::leeways(conn, undo, all, blamed)?;
-    Ok([lifted, later::leeways(conn, undo, all)?, feigned].concat())
+    let mut real = [lifted, later::leeways(conn, undo, all)?].concat();
+    // A deferred trigger would act on the change after it has been taken back.
+    real.retain(|alternatives| !triggers.defer(alternatives[0].table));
+    Ok([real, feigned].concat())
 }
 
 impl<'a> Leeway<'a> {
-    pub fn enabling(undo: &'a Undo) -> Option<Leeway<'a>> {
+    pub fn enabling(undo: &'a Undo, triggers: &Triggers) -> Option<Leeway<'a>> {
         let (plan, table, key) = (&undo.plan, undo.plan.tenant_table(), undo.plan.tenant_key());
         let value = (plan.disabled_column()?, sql::expression(plan.policy.tenant.disabled.as_ref()?.no.get_ref()));
         let rows = format!("{} = {}::{}", table.column(&key.name), sql::literal(&undo.tenant), key.base_type).into();
-        (!plan.is_erasure()).then_some(Leeway { table, rows, values: vec![value], kind: Kind::Lifted })
+        (!plan.is_erasure() && !triggers.defer(table)).then_some(Leeway {
+            table,
+            rows,
+            values: vec![value],
+            kind: Kind::Lifted,
+        })
     }
 
     pub fn is_feigned(&self) -> bool {
@@ -98,7 +107,7 @@ impl<'a> Leeway<'a> {
     ) -> Result<T> {
         let name = |when: &str| format!("{when}{depth}_");
         let early = Version::lock(conn, self.table, &name("early"), &self.applies())?;
-        tally.aside(conn, |conn| self.quietly(conn, plan, |conn| Ok((0, self.apply(conn)?))))?;
+        tally.aside(conn, |conn| self.quietly(conn, plan, |conn| Ok((0, Some(self.apply(conn)?)))))?;
         let opened = early.lock_present(conn, &name("opened"))?;
         let changed = early.differing(conn, &early.columns())?;
         let outcome = work(conn, tally)?;
@@ -108,7 +117,7 @@ impl<'a> Leeway<'a> {
         let others = late.columns().into_iter().filter(|column| !changed.contains(column)).collect_vec();
         // The way back may set off a trigger that fills in a column anew, as the day on which an invoice was closed.
         for (rows, columns) in [(&early, &changed), (&early, &changed), (&late, &others)] {
-            tally.aside(conn, |conn| self.quietly(conn, plan, |conn| Ok((0, rows.reset(conn, columns)?))))?;
+            tally.aside(conn, |conn| self.quietly(conn, plan, |conn| Ok((0, Some(rows.reset(conn, columns)?)))))?;
         }
         let stamped = [early.differing(conn, &changed)?, late.differing(conn, &others)?].concat();
         ensure!(self.values.iter().all(|(column, _)| !stamped.contains(column)), "it does not go back");
@@ -116,13 +125,33 @@ impl<'a> Leeway<'a> {
         Ok(outcome)
     }
 
-    /// Runs a statement that gives how many rows it has added and updated. What its triggers insert is deleted, since
-    /// it tells of a change that nobody made. Fails if they do more.
+    fn borrowing<T>(
+        &self,
+        conn: &mut PgConnection,
+        plan: &Plan,
+        insert: &str,
+        tally: &mut Tally,
+        work: impl FnOnce(&mut PgConnection, &mut Tally) -> Result<T>,
+    ) -> Result<T> {
+        let delete = format!("DELETE FROM {} WHERE {}", self.table.scan(), self.rows);
+        let both = |conn: &mut PgConnection| query(insert).execute(conn).and_then(|_| query(&delete).execute(conn));
+        let counts =
+            !self.table.relation.delete_triggers.is_empty() && tally.aside(conn, |conn| is_idle(conn, plan, both))?;
+        let updated = (!counts).then_some(0);
+        let insert = |conn: &mut PgConnection| Ok((query(insert).execute(conn)? as i64, updated));
+        let added = tally.aside(conn, |conn| self.quietly(conn, plan, insert))?;
+        let outcome = work(conn, tally)?;
+        let delete = |conn: &mut PgConnection| query(&delete).execute(conn).map(|_| (-added, updated));
+        tally.aside(conn, |conn| self.quietly(conn, plan, delete)).map(|_| outcome)
+    }
+
+    /// Runs a statement that gives how many rows it has added and, unless triggers may too, updated. What they insert
+    /// is deleted, since it tells of a change that nobody made. Fails if they do more.
     fn quietly(
         &self,
         conn: &mut PgConnection,
         plan: &Plan,
-        write: impl FnOnce(&mut PgConnection) -> Result<(i64, u64)>,
+        write: impl FnOnce(&mut PgConnection) -> Result<(i64, Option<u64>)>,
     ) -> Result<i64> {
         let before: (i64, u64) = query(WRITES).value(conn)?;
         let ((added, updated), is_echo, tables) = echoes::watch(conn, plan, write)?;
@@ -130,7 +159,10 @@ impl<'a> Leeway<'a> {
             echoes::delete(conn, written, &Scope::none(), &is_echo)?;
         }
         let after: (i64, u64) = query(WRITES).value(conn)?;
-        ensure!(after == (before.0 + added, before.1 + updated), "its triggers change other rows");
+        ensure!(
+            after == (before.0 + added, updated.map_or(after.1, |rows| before.1 + rows)),
+            "its triggers change other rows"
+        );
         Ok(added)
     }
 }
@@ -148,15 +180,22 @@ pub fn with<T>(
     match &first.kind {
         Kind::Lifted => first.lifting(conn, (plan, rest.len()), tally, within),
         Kind::Feigned => first.apply(conn).and_then(|_| within(conn, tally)),
-        Kind::Borrowed(insert) => {
-            let insert = |conn: &mut PgConnection| Ok((query(insert).execute(conn)? as i64, 0));
-            let added = tally.aside(conn, |conn| first.quietly(conn, plan, insert))?;
-            let outcome = within(conn, tally)?;
-            let delete = query(format!("DELETE FROM {} WHERE {}", first.table.scan(), first.rows));
-            tally.aside(conn, |conn| first.quietly(conn, plan, |conn| delete.execute(conn).map(|_| (-added, 0))))?;
-            Ok(outcome)
+        Kind::Borrowed(insert) => first.borrowing(conn, plan, insert, tally, within),
+    }
+}
+
+/// Whether `work` leaves the rows that it updates as they were, as when a counter goes up and down again. Rolls back.
+fn is_idle(conn: &mut PgConnection, plan: &Plan, work: impl FnOnce(&mut PgConnection) -> Result<u64>) -> Result<bool> {
+    let updated: Vec<Version> = db::rehearse(conn, |conn| {
+        let (_, is_echo, tables) = echoes::watch(conn, plan, work)?;
+        tables.iter().filter(|it| it.is_updated).map(|it| Version::read(conn, it.table, &is_echo)).collect()
+    })?;
+    for rows in &updated {
+        if rows.table.key.is_empty() || !rows.differing(conn, &rows.columns())?.is_empty() {
+            return Ok(false);
         }
     }
+    Ok(!updated.is_empty())
 }
 
 pub fn is_number(column: &Column) -> bool {

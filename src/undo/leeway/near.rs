@@ -1,13 +1,16 @@
 //! Leeways in the rows that the refused ones refer to, and in those that keep figures about them.
 
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+
 use anyhow::Result;
 use diesel::PgConnection;
 use itertools::{Itertools, iproduct};
 
 use super::{Alternatives, Kind, Leeway, is_number};
 use crate::catalog::{Column, Family, Index};
-use crate::db::query;
-use crate::plan::{Link, Plan, Table, Tenants};
+use crate::db::{Query, query};
+use crate::plan::{Link, Plan, Table, TableId, Tenants};
 use crate::sql::{self, Condition};
 use crate::tenants::departed::Scope;
 use crate::undo::Undo;
@@ -22,17 +25,9 @@ pub fn leeways<'a>(
     blamed: Option<&str>,
 ) -> Result<[Vec<Alternatives<'a>>; 2]> {
     let (plan, mut states, mut feigned) = (&*undo.plan, Vec::new(), Vec::new());
-    for table in plan.tables.iter().filter(|table| !table.key.is_empty()) {
+    for near in rows_near(conn, plan, all, blamed)?.values() {
+        let table = near.table;
         let columns = table.relation.columns.iter().filter(|column| is_free(plan, table, column)).collect_vec();
-        let tests = all.iter().map(|fitted| (fitted.lines, is_near(plan, table, fitted, blamed)));
-        let tests = tests.filter(|(_, test)| !test.is_never()).collect_vec();
-        if columns.is_empty() || tests.is_empty() {
-            continue;
-        }
-        let near = Version::empty(conn, table, "near")?;
-        for (lines, test) in tests {
-            near.fill(conn, &test, |insert| lines.query(insert))?;
-        }
         feigned.extend(numbers(table, &columns, &near.has_row()));
         // What a neighbour has closed, or a shared row says, is not the undo's to set aside.
         let is_own = sql::all![near.has_row(), sql::any_of(plan.belongs(table, Tenants::Scope))];
@@ -42,6 +37,44 @@ pub fn leeways<'a>(
         }
     }
     Ok([states, feigned])
+}
+
+/// With their own parents, since a guard may ask for the project of a comment's task.
+fn rows_near<'a>(
+    conn: &mut PgConnection,
+    plan: &'a Plan,
+    all: &[Fitted],
+    blamed: Option<&str>,
+) -> Result<BTreeMap<TableId, Version<'a>>> {
+    let mut found = BTreeMap::new();
+    for (table, fitted) in iproduct!(&plan.tables, all) {
+        add(conn, &mut found, table, &is_near(plan, table, fitted, blamed), |insert| fitted.lines.query(insert))?;
+    }
+    let links =
+        found.values().flat_map(|near| plan.links_of(&near.table.outgoing).map(|link| (link, near.rows.clone())));
+    for (link, rows) in links.filter(|(link, _)| link.is_constraint).collect_vec() {
+        let parent = &plan.tables[link.parent];
+        let joins = link.joins(|column| format!("ob_s.{}", sql::ident(&column.name)), parent.columns());
+        add(conn, &mut found, parent, &format!("EXISTS (SELECT FROM {rows} ob_s WHERE {joins})").into(), query)?;
+    }
+    Ok(found)
+}
+
+fn add<'a>(
+    conn: &mut PgConnection,
+    found: &mut BTreeMap<TableId, Version<'a>>,
+    table: &'a Table,
+    condition: &Condition,
+    bind: impl Fn(String) -> Query,
+) -> Result<()> {
+    if table.key.is_empty() || condition.is_never() {
+        return Ok(());
+    }
+    let rows = match found.entry(table.id) {
+        Entry::Vacant(entry) => entry.insert(Version::empty(conn, table, "near")?),
+        Entry::Occupied(entry) => entry.into_mut(),
+    };
+    rows.fill(conn, condition, bind).map(drop)
 }
 
 /// The rows as they once were: in one column, and then in the dates too, which a CHECK may tie to it.

@@ -85,10 +85,15 @@ fn a_stamp_that_this_renews_is_in_the_receipt() {
 
 #[test]
 fn one_that_cannot_be_opened_without_a_trace_is_a_conflict() {
-    for body in ["RAISE 'closed'", "UPDATE orgs SET name = name || '!' WHERE id = 2"] {
+    let deferred = on_update("invoices", "INSERT INTO mails VALUES (1, NEW.id)").replace(
+        "TRIGGER watches BEFORE UPDATE ON invoices",
+        "CONSTRAINT TRIGGER watches AFTER UPDATE ON invoices DEFERRABLE",
+    );
+    let renames = on_update("invoices", "UPDATE orgs SET name = name || '!' WHERE id = 2");
+    for trigger in [on_update("invoices", "RAISE 'closed'"), renames, deferred] {
         let w = dated_invoices();
         let request = w.split(ACME);
-        w.sql(&on_update("invoices", body));
+        w.sql(&trigger);
         let split = restorable(&w);
         undo(&w, request).exits(1).says("lines      2  a trigger (reacts on lines) refuses it").never_says("(1,1,");
         restorable(&w).assert_same(&split);
@@ -178,6 +183,13 @@ fn a_row_that_a_trigger_looks_for_is_there_whichever_comes_back_first() {
         round_trips(&w);
         assert_eq!(w.receipt(1)["undone"]["written_by_triggers"], json!({}));
     }
+}
+
+#[test]
+fn guards_that_come_one_after_another_are_all_passed() {
+    let rules = "{ table = ['z_members', 'projects', 'tasks', 'stocks'], role = 'owned' }, \
+                 { table = 'bookings', role = 'follows', parent = 'task_id' }";
+    round_trips(&orgs(include_str!("guards.sql"), rules));
 }
 
 /// Bookings 1 and 2 lie in the past, where no new one may.

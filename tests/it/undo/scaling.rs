@@ -4,8 +4,7 @@ use std::fs;
 
 use super::{undo, undoable};
 use crate::shapes::shape::ACME;
-use crate::support::World;
-use crate::support::server::private_cluster;
+use crate::support::{World, private_cluster};
 
 const POLICY: &str = "tenant = { table = 'orgs', column = 'org_id', name = 'name', display_name = 'name' }
     rule = [{ table = 'boards', role = 'owned' }, { table = 'cards', role = 'follows', parent = 'board_id' }]";
@@ -41,6 +40,5 @@ fn rows_visited(boards: u32) -> f64 {
 #[test]
 fn four_times_the_rows_take_about_four_times_the_work() {
     let (small, large) = (rows_visited(5_000), rows_visited(20_000));
-    eprintln!("VISITED {small} {large}");
     assert!(small > 10_000.0 && large < 6.0 * small, "{small} and {large}");
 }
