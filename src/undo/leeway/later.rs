@@ -4,6 +4,7 @@
 //! come after.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
 use anyhow::Result;
 use diesel::PgConnection;
@@ -34,9 +35,9 @@ pub fn leeways<'a>(conn: &mut PgConnection, undo: &'a Undo, all: &[Fitted]) -> R
             if all.iter().any(|own| own.table.id == table.id) {
                 continue;
             }
-            if !tables.contains_key(&table.id) {
+            if let Entry::Vacant(entry) = tables.entry(table.id) {
                 let given = values.iter().filter_map(|(column, _)| table.relation.column(&column.name)).collect();
-                tables.insert(table.id, (Version::empty(conn, table, "later")?, given, 0));
+                entry.insert((Version::empty(conn, table, "later")?, given, 0));
             }
             if let Some((rows, _, count)) = tables.get_mut(&table.id).filter(|(.., count)| *count < MOST_ROWS) {
                 *count += rows.add(conn, &removed, values.iter().map(|(column, _)| *column))?;
