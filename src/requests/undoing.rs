@@ -44,16 +44,13 @@ pub async fn begin(app: &App, plan: &Arc<Plan>, order: Order) -> Result<Vec<Conf
         let taken = app.off_thread(move |app| conflicts::taken(app, &for_files)).await?;
         // No round is then under way that counts the tenant as gone.
         let _turn = locks::Turn::wait(&app.db).await?;
-        let for_trial = undo.clone();
-        let find = move |conn: &mut PgConnection| {
-            let stamp: String = query(STAMP).int(id).value(conn)?;
-            let request = super::get(conn, id)?;
-            let enable = |conn: &mut PgConnection, scan: &str| flag::restore_in(conn, &for_trial.plan, &request, scan);
-            Ok((stamp, conflicts::find(conn, &for_trial, &taken, request.state == State::Undoing, &enable)?))
-        };
-        let (stamp, found) = app.reading(find).await?;
+        let read = move |conn: &mut PgConnection| Ok((query(STAMP).int(id).value(conn)?, super::get(conn, id)?));
+        let (stamp, request): (String, Request) = app.db.transaction(read).await?;
+        let (is_resumed, plan) = (request.state == State::Undoing, undo.plan.clone());
+        let enable = move |conn: &mut PgConnection, scan: &str| flag::restore_in(conn, &plan, &request, scan);
+        let found = conflicts::find(app, &undo, taken, is_resumed, Arc::new(enable)).await?;
         if !found.conflicts.is_empty() && !order.skips_conflicts {
-            return Ok(found.conflicts);
+            return Ok(found.conflicts.clone());
         }
         let order = order.clone();
         let start = move |conn: &mut PgConnection| {

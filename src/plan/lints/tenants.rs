@@ -21,7 +21,9 @@ pub fn no_tenant(plan: &Plan) -> Vec<Diagnostic> {
     let is_misspelt =
         |table: &Table, rule: &Rule| rule.spec.tenant.iter().any(|name| table.find(name.get_ref()).is_none());
     let mut errors = Vec::new();
-    for (table, rule) in plan.rules().filter(|(table, rule)| !is_misspelt(table, rule)) {
+    // In an erasure a session follows its person, whatever its tenant.
+    let is_a_login = |rule: &Rule| plan.is_erasure() && rule.role() == Role::Session;
+    for (table, rule) in plan.rules().filter(|(table, rule)| !is_misspelt(table, rule) && !is_a_login(rule)) {
         if (needs_own(rule) || !rule.spec.tenant.is_empty())
             && plan.ways(table, &rule.tenant, Tenants::Open, &[]).is_empty()
             && rule.role() != Role::Shared

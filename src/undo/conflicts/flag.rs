@@ -11,10 +11,10 @@ use crate::db::{self, query};
 use crate::plan::model::TENANT_TABLE;
 
 /// Puts the disabled flag back in the FROM item that it is given, and returns the columns that it has written.
-pub type Enable<'a> = &'a dyn Fn(&mut PgConnection, &str) -> Result<Vec<String>>;
+pub type Enable = dyn Fn(&mut PgConnection, &str) -> Result<Vec<String>> + Send + Sync;
 
 impl Trial<'_> {
-    pub(super) fn check_flag(&mut self, conn: &mut PgConnection, enable: Enable) -> Result<()> {
+    pub(super) fn check_flag(&mut self, conn: &mut PgConnection, enable: &Enable) -> Result<()> {
         let (plan, tenant) = (&*self.undo.plan, &*self.undo.tenant);
         if plan.is_erasure() || plan.disabled_column().is_none() {
             return Ok(());
