@@ -9,6 +9,7 @@ mod journal;
 mod large_objects;
 mod moves;
 mod remove;
+pub mod vanished;
 mod vault;
 
 use anyhow::Result;

@@ -158,7 +158,11 @@ fn attempt(
     let journal = (header.goal != Goal::Cut).then(|| Journal::open(conn, seal, client.request())).transpose()?;
     let journal = journal.map(|journal| journal.at_level(level_for_undo(plan, manifest, pending)));
     let journal = journal.as_ref().filter(|journal| !journal.is_empty());
-    let changes = apply::run(conn, seal, &Chunk { journal, ..Chunk::new(&reach, &bodies)? }, scope)?;
+    let mut changes = apply::run(conn, seal, &Chunk { journal, ..Chunk::new(&reach, &bodies)? }, scope)?;
+    // A row that the application has deleted is its own to clear up after.
+    if plan.has_triggers() {
+        changes.add_changes(&apply::vanished::settle(conn, &reach, &spared, scope)?);
+    }
     for body in &spared {
         if let Body::Rows(pack) = body {
             entries::keep(conn, pack)?;

@@ -112,12 +112,24 @@ impl Rows {
 
     /// Takes out the rows of `units`.
     pub fn split_off(&mut self, conn: &mut PgConnection, scope: &Scope, units: &[i64]) -> Result<Rows> {
+        self.take_if(conn, scope, |binder| {
+            format!("{UNIT} IN (SELECT unnest({}))", binder.array(units.iter().map(i64::to_string).collect(), "bigint"))
+        })
+    }
+
+    /// Takes out the rows `ob_w` that meet a condition.
+    pub fn take_if(
+        &mut self,
+        conn: &mut PgConnection,
+        scope: &Scope,
+        condition: impl FnOnce(&Binder) -> String,
+    ) -> Result<Rows> {
         let fields = self.columns.iter().map(|(name, values)| field(name, &values.sql_type, name)).collect_vec();
         let binder = Binder::default();
         let sql = format!(
-            "SELECT {} FROM (SELECT *, {UNIT} IN (SELECT unnest({})) AS ob_is_taken FROM ({}) ob_u) ob_w GROUP BY ob_is_taken",
+            "SELECT {} FROM (SELECT *, {} AS ob_is_taken FROM ({}) ob_w) ob_w GROUP BY ob_is_taken",
             Rows::aggregate("ob_is_taken", &fields),
-            binder.array(units.iter().map(i64::to_string).collect(), "bigint"),
+            condition(&binder),
             binder.select(self, self.columns.keys()),
         );
         let parts: Vec<Packed> =

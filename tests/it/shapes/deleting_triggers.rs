@@ -161,3 +161,23 @@ fn a_row_that_its_own_tenant_deletes_meanwhile_is_not_blamed_on_the_trigger() {
     proxy.finish(daemon).ok();
     assert_eq!((w.state(request).as_str(), w.ids("docs"), w.ids("jobs")), ("done", vec![3], vec![9]));
 }
+
+#[test]
+fn the_rows_that_it_deletes_ahead_of_their_chunk_are_counted_and_lose_their_files() {
+    for table in ["a_uploads", "z_uploads"] {
+        let schema = format!(
+            "{DOCS} CREATE TABLE {table} (id int PRIMARY KEY, org_id int, about int, file text);
+             INSERT INTO {table} SELECT id, org_id, id, 'f/' || id FROM docs; {}",
+            deleting(&format!("DELETE FROM {table} WHERE about = OLD.id"))
+        );
+        let w = with_orgs(&schema, &[rule("docs", "owned", ""), rule(table, "owned", "files = ['file']")].concat());
+        w.configure("worker.rows_per_transaction = 1\nworker.undo = '7d'");
+        ["f/1", "f/2", "f/3"].iter().for_each(|key| w.put_file(key));
+        let request = w.split(ACME);
+        assert_eq!((w.ids(table), w.files()), (vec![3], vec!["f/3".to_owned()]));
+        assert_eq!(w.receipt(request)["tables"][table]["deleted"], 2);
+
+        w.run(&["undo", "1", "--reason", "a mistake"]).ok();
+        assert_eq!((w.ids(table), w.files().len()), (vec![1, 2, 3], 3));
+    }
+}
