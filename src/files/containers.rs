@@ -40,10 +40,10 @@ pub fn note_lost(conn: &mut PgConnection, plan: &Plan) -> Result<()> {
     if plan.keeping_container_values().is_none() {
         return Ok(());
     }
-    let done = "SELECT d.tenant_id FROM offboard.departed_tenants d JOIN offboard.decommission_requests r ON r.id = d.request_id \
-                WHERE r.state = 'done' AND NOT offboard.is_person(d.tenant_id)";
+    let left = "SELECT d.tenant_id FROM offboard.departed_tenants d JOIN offboard.decommission_requests r ON r.id = d.request_id \
+                WHERE r.left_at IS NOT NULL AND NOT offboard.is_person(d.tenant_id)";
     let update =
-        format!(include_str!("note_lost.sql"), own = plan.select_containers(done), theirs = plan.claimed_containers());
+        format!(include_str!("note_lost.sql"), own = plan.select_containers(left), theirs = plan.claimed_containers());
     query(update).execute(conn).map(drop)
 }
 

@@ -3,6 +3,8 @@
 use std::fs::File;
 
 use super::containers::set_age;
+use super::hooks::add_hook;
+use super::receiver::Receiver;
 use crate::support::outside::{ONE, SCHEMA, TEN, policy};
 use crate::support::{Tenant, World, literal};
 
@@ -122,6 +124,21 @@ fn a_folder_that_another_tenant_has_taken_is_never_the_first_ones_again() {
         w.run(&["cleanup"]);
         assert_eq!(w.files(), ["up/one/theirs"], "{leaves}");
     }
+}
+
+#[test]
+fn nor_is_it_while_the_first_one_s_request_waits_for_a_hook() {
+    let (w, receiver) = (with_slugs("'one'", "'ten'"), Receiver::start());
+    add_hook(&w, &receiver, "left", "when = 'after'");
+    receiver.answer(503, &[]);
+    w.split_until_stuck(ONE, "503");
+    w.sql("UPDATE orgs SET slug = 'one' WHERE id = '10'");
+    w.put_file("up/one/theirs");
+    set_age(&w, "up/one/theirs", 48);
+    w.run(&["cleanup"]);
+    w.sql("UPDATE orgs SET slug = 'renamed' WHERE id = '10'");
+    w.run(&["cleanup"]);
+    assert_eq!(w.files(), ["up/one/theirs"]);
 }
 
 #[test]
