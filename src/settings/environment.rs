@@ -27,8 +27,8 @@ pub fn variables() -> Result<BTreeMap<String, String>> {
 /// The path of the setting that a name with single underscores spells.
 fn setting_spelt_by(name: &str) -> Option<Vec<&str>> {
     let (section, rest) = name.strip_prefix("OFFBOARD_")?.split_once('_')?;
-    // A store takes any key, so these would pass for one if a service were called `offboard-stores`.
-    if rest.starts_with("PORT_") || rest.starts_with("SERVICE_") {
+    // A store takes any key, so what Kubernetes sets for a service called `offboard-stores-minio` would pass for one.
+    if rest.split('_').any(|word| word == "PORT") || rest.ends_with("SERVICE_HOST") {
         return None;
     }
     let has_names = ["STORES", "HOOKS"].contains(&&*section.to_uppercase());

@@ -152,6 +152,6 @@ fn a_variable_that_spells_a_setting_with_single_underscores_is_refused() {
         check(&[&right.replace("__", "_")]).exits(1).says(&format!("name it OFFBOARD_{right},")).never_says("77s");
     }
     let others = "PORT SERVICE_HOST PORT_80_TCP_ADDR HTTP_PORT WORKER_SERVICE_HOST STORES_PORT STORES_PORT_80_TCP \
-                  STORES_SERVICE_HOST HOOKS_PORT POLICY_PORT PG_BIN WORKER_POLL WORKER__POLL";
+                  STORES_SERVICE_HOST STORES_MINIO_PORT STORES_MINIO_SERVICE_HOST HOOKS_PORT POLICY_PORT PG_BIN WORKER_POLL WORKER__POLL";
     check(&others.split(' ').collect::<Vec<_>>()).ok();
 }
