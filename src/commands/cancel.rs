@@ -14,5 +14,8 @@ pub struct Args {
 
 pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let request = requests::suspension::cancel(&context.migrated().await?, args.request, actor()).await?;
-    context.report(&request, |request| format!("Request {} is {}.", request.id, request.state))
+    context.report(&request, |request| {
+        let note = request.error.as_ref().map(|note| format!(", but {note}"));
+        format!("Request {} is {}{}.", request.id, request.state, note.unwrap_or_default())
+    })
 }

@@ -115,9 +115,11 @@ fn perform(session: &Session, item: &Item, lease: &mut Lease) -> Result<bool> {
         Attempt::begin(seal, item, lease).and_then(|(attempt, parts)| work(attempt, parts))
     }
     let seal = &*session.app.seal()?;
+    // The split then asks for an archive in the new store.
+    let has_moved = || session.app.settings.export.as_ref().is_some_and(|export| export.store != item.address.target);
     match &*item.task {
         Hook::NAME => run(seal, item, lease, |attempt, _| deliver(session, attempt)),
-        Export::NAME if !is_before_the_split(session, item.address.request_id)? => {
+        Export::NAME if has_moved() || !is_before_the_split(session, item.address.request_id)? => {
             run::<Export>(seal, item, lease, |attempt, _| attempt.finish(|_, _| Ok(())))
         }
         Export::NAME => run(seal, item, lease, |attempt, keys| export::to_store(session, attempt, keys)),
@@ -151,9 +153,9 @@ fn deliver(session: &Session, attempt: Attempt<Hook>) -> Result<bool> {
     attempt.finish(|conn, _| audit::record(conn, confirmed))
 }
 
-/// False once the request has been cancelled or rejected, or has failed.
+/// False once the request has been withdrawn or rejected, or has failed.
 fn is_before_the_split(session: &Session, request: Option<i64>) -> Result<bool> {
-    let select = "SELECT state IN ('pending', 'running') FROM offboard.decommission_requests WHERE id = $1";
+    let select = "SELECT state IN ('pending', 'running') AND withdrawn_by IS NULL FROM offboard.decommission_requests WHERE id = $1";
     session.app.db.blocking(|conn| query(select).int(request).value(conn))
 }
 

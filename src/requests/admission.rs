@@ -34,7 +34,8 @@ pub const AWAITED_TENANTS: &str = "SELECT coalesce(t.tenant_key, t.tenant_id) FR
 
 /// A request that takes the place of a withdrawn one would be rejected as a second, so it waits until that is cancelled.
 const FOLLOWS_NO_WITHDRAWAL: &str = "NOT EXISTS (SELECT FROM offboard.decommission_requests w WHERE w.withdrawn_by IS NOT NULL \
-    AND w.state IN ('pending', 'running') AND w.display_name = decommission_requests.display_name)";
+    AND w.state IN ('pending', 'running') \
+    AND (w.tenant_name, w.display_name) = (decommission_requests.tenant_name, decommission_requests.display_name))";
 
 /// The pending requests whose time has come, oldest first.
 pub fn due(conn: &mut PgConnection, worker: &Worker) -> Result<Vec<i64>> {

@@ -1,6 +1,6 @@
 //! The tenant's `disabled` column while it leaves, and the value that goes back if it stays.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use diesel::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -12,6 +12,7 @@ use crate::db::schema::decommission_requests::{self as table, dsl};
 use crate::plan::{Plan, is_person};
 use crate::sql::{self, Condition};
 use crate::tenants;
+use crate::words::shell_word;
 
 /// Where a saved value came from. A migration may replace the column before the value goes back.
 #[derive(Serialize, Deserialize)]
@@ -27,7 +28,8 @@ struct Source {
 /// Disables the tenant, and saves what the column had.
 pub(super) fn set(conn: &mut PgConnection, plan: &Plan, request: i64, tenant: &str) -> Result<()> {
     let was_disabled = is_disabled(conn, plan, tenant)?;
-    let before = tenants::set_disabled(conn, plan, tenant, true)?;
+    let before = tenants::set_disabled(conn, plan, tenant, true)
+        .with_context(|| format!("cannot disable the tenant in `{}`", plan.tenant_table().name()))?;
     let mut source = None;
     if let Some((column, was_disabled)) = plan.disabled_column().zip(was_disabled) {
         let table = plan.tenant_table();
@@ -50,17 +52,30 @@ pub(super) fn renew(conn: &mut PgConnection, plan: &Plan, request: &Request) -> 
     Ok(())
 }
 
-/// Puts the saved value back, unless the application has written a newer one.
-pub(super) fn restore(conn: &mut PgConnection, plan: &Plan, request: &Request) -> Result<()> {
-    let restored = restore_in(conn, plan, request, &plan.tenant_table().scan());
-    restored.map(drop).context("cannot put the tenant's disabled flag back")
+/// Puts the saved value back, unless the application has written a newer one. Says so if that keeps the tenant disabled.
+pub(super) fn restore(conn: &mut PgConnection, plan: &Plan, request: &Request) -> Result<Option<String>> {
+    const FAILED: &str = "cannot put the tenant's disabled flag back";
+    let (table, tenant) = (plan.tenant_table(), request.tenant());
+    let is_newer = restore_in(conn, plan, request, &table.scan()).context(FAILED)?.is_none();
+    let was_enabled = source(request)?.is_some_and(|source| !source.was_disabled);
+    let stays_disabled = was_enabled && is_disabled(conn, plan, tenant)? == Some(true);
+    ensure!(is_newer || !stays_disabled, "{FAILED}: it did not take its value; look for a trigger on {}", table.name());
+    let remedy = format!("`offboard enable {}` enables it", shell_word(tenant));
+    Ok(stays_disabled
+        .then(|| format!("the tenant stays disabled, by a value that the application wrote since; {remedy}")))
 }
 
-/// As `restore`, in `scan`, which is the tenants' table or an image of it. Returns the columns that it has written.
-pub(super) fn restore_in(conn: &mut PgConnection, plan: &Plan, request: &Request, scan: &str) -> Result<Vec<String>> {
+/// As `restore`, in `scan`, which is the tenants' table or an image of it. Returns the columns that it has written, or
+/// `None` for a newer value.
+pub(super) fn restore_in(
+    conn: &mut PgConnection,
+    plan: &Plan,
+    request: &Request,
+    scan: &str,
+) -> Result<Option<Vec<String>>> {
     let (tenant, is_tenant, mut written) = (request.tenant(), plan.is_tenant(), Vec::new());
     if is_person(tenant) {
-        return Ok(written);
+        return Ok(Some(written));
     }
     let mut write = |conn: &mut PgConnection, column: &str, value: &str, condition: Condition| -> Result<()> {
         let update = format!("UPDATE {scan} SET {} = {value} WHERE {is_tenant} AND {condition}", sql::ident(column));
@@ -73,7 +88,7 @@ pub(super) fn restore_in(conn: &mut PgConnection, plan: &Plan, request: &Request
         let ask = format!("SELECT ({is_ours}) IS TRUE FROM {scan} WHERE {is_tenant} FOR NO KEY UPDATE");
         let is_newer = query(ask).text(tenant).text(left.as_deref()).column(conn)?.pop() == Some(false);
         if is_newer && Some(column) == plan.disabled_column() {
-            return Ok(Vec::new());
+            return Ok(None);
         } else if !is_newer && fits(conn, request.disabled_before.as_deref(), column)? {
             write(conn, &column.name, &format!("$2::{}", column.base_type), Condition::Always)?;
         }
@@ -83,7 +98,7 @@ pub(super) fn restore_in(conn: &mut PgConnection, plan: &Plan, request: &Request
         let value = sql::expression(if was_disabled { &disabled.yes } else { &disabled.no }.get_ref());
         write(conn, disabled.column.get_ref(), &value, format!("({}) <> {was_disabled}", plan.is_disabled()).into())?;
     }
-    Ok(written)
+    Ok(Some(written))
 }
 
 /// The test for a `column` that has offboard's value and not a newer one, and the text that it takes as `$2`.
@@ -99,7 +114,14 @@ fn is_ours(
     if written.is_none() || !fits(conn, written.as_deref(), column)? {
         return Ok((flag.map_or(Condition::Always, |_| plan.is_disabled()), None));
     }
-    let has = |other: &str| format!("{value}::text = {other}::{}::text", column.declared_type);
+    let has = |other: &str| {
+        let other = format!("{other}::{}", column.declared_type);
+        match column.family {
+            // An application that saves the whole row may round it.
+            Family::Timestamp => format!("{value} BETWEEN {other} - interval '1s' AND {other} + interval '1s'"),
+            _ => format!("{value}::text = {other}::text"),
+        }
+    };
     Ok((sql::any![has("$2"), flag.map(|flag| has(&sql::expression(flag.yes.get_ref())))], written))
 }
 

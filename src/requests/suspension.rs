@@ -46,16 +46,15 @@ pub(super) async fn log_out(app: &App, plan: &Arc<Plan>, request: &Request) -> R
     app.db.transaction(move |conn| Ok(note.execute(conn).map(drop)?)).await
 }
 
-/// Puts the flag back, for a request that ends before its split.
-pub(super) fn lift(conn: &mut PgConnection, plan: &Plan, request: &Request) -> Result<()> {
+/// Puts the flag back, for a request that ends before its split. Returns why the tenant stays disabled, if it does.
+pub(super) fn lift(conn: &mut PgConnection, plan: &Plan, request: &Request) -> Result<Option<String>> {
     if request.suspended_at.is_none() {
-        return Ok(());
+        return Ok(None);
     }
-    flag::restore(conn, plan, request)?;
     if request.split_at.is_none() {
         entries::start_afresh(conn, plan, request.tenant())?;
     }
-    Ok(())
+    flag::restore(conn, plan, request)
 }
 
 /// Tells the outside services that the tenant stays, if they may have heard that it is leaving.
@@ -111,12 +110,13 @@ async fn end_withdrawn(app: &App, id: i64, actor: String) -> Result<()> {
         if !request.is_withdrawn() {
             return Ok(None);
         }
+        let mut note = None;
         if request.suspended_at.is_some() {
             let plan = for_ending.as_ref().map_err(|why| anyhow!("{why}"))?;
-            lift(conn, plan, &request)?;
+            note = lift(conn, plan, &request)?;
             retract(conn, &*shared.seal()?, plan, &request)?;
         }
-        super::end(conn, id, request.state, State::Cancelled, None, &actor).map(|_| Some(request))
+        super::end(conn, id, request.state, State::Cancelled, note.as_deref(), &actor).map(|_| Some(request))
     };
     let ended = app.exclusively(end).await.context(Refused(format!(
         "request {id} is withdrawn and will not split, but its tenant is still suspended; \

@@ -47,7 +47,9 @@ pub async fn begin(app: &App, plan: &Arc<Plan>, order: Order) -> Result<Vec<Conf
         let read = move |conn: &mut PgConnection| Ok((query(STAMP).int(id).value(conn)?, super::get(conn, id)?));
         let (stamp, request): (String, Request) = app.db.transaction(read).await?;
         let (is_resumed, plan) = (request.state == State::Undoing, undo.plan.clone());
-        let enable = move |conn: &mut PgConnection, scan: &str| flag::restore_in(conn, &plan, &request, scan);
+        let enable = move |conn: &mut PgConnection, scan: &str| {
+            flag::restore_in(conn, &plan, &request, scan).map(Option::unwrap_or_default)
+        };
         let found = conflicts::find(app, &undo, taken, is_resumed, Arc::new(enable)).await?;
         if !found.conflicts.is_empty() && !order.skips_conflicts {
             return Ok(found.conflicts.clone());
@@ -152,16 +154,18 @@ pub async fn go_on(app: &App, plan: &Arc<Plan>, request: &Request) -> Result<boo
 
 /// Puts the flag back. If the database refuses that, an undo that skips conflicts leaves the tenant disabled.
 fn enable(conn: &mut PgConnection, plan: &Plan, request: &Request) -> Result<()> {
-    let error = match conn.transaction(|conn| flag::restore(conn, plan, request)) {
-        Err(error) if db::is_refusal(&error) => error,
-        outcome => return outcome,
-    };
     let skips = query("SELECT skips_conflicts IS TRUE FROM offboard.decommission_requests WHERE id = $1");
-    if !skips.int(request.id).value::<bool>(conn)? {
-        return Err(error.context("the rows are back, and --skip-conflicts would leave the tenant disabled"));
-    }
-    let why =
-        format!("{}; mend that, and run `offboard enable {}`", db::describe(&error), shell_word(request.tenant()));
+    let why = match conn.transaction(|conn| flag::restore(conn, plan, request)) {
+        Ok(None) => return Ok(()),
+        Ok(Some(note)) => note,
+        Err(error) if db::is_transient(&error) => return Err(error),
+        Err(error) if skips.int(request.id).value(conn)? => {
+            format!("{}; mend that, and run `offboard enable {}`", db::describe(&error), shell_word(request.tenant()))
+        }
+        Err(error) => {
+            return Err(error.context("the rows are back, and --skip-conflicts would leave the tenant disabled"));
+        }
+    };
     let skipped = Conflict { place: plan.tenant_table().name().to_owned(), count: 1, why };
     receipt::amend(conn, request.id, |receipt| receipt.undone.get_or_insert_default().skipped.push(skipped))
 }

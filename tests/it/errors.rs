@@ -26,3 +26,19 @@ fn a_trigger_s_message_is_not_shown_whatever_it_passes_for() {
         assert_eq!(w.ids("notes"), [1, 2]);
     }
 }
+
+#[test]
+fn what_a_trigger_lacks_is_named() {
+    for (lacking, name) in [("current_setting('app.user_id')", "app.user_id"), ("new_id(OLD.id)", "new_id(integer)")] {
+        let w = with_orgs(
+            &format!(
+                "ALTER TABLE orgs ADD off boolean NOT NULL DEFAULT false; CREATE TABLE notes (id int PRIMARY KEY, org_id int);
+                 CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN PERFORM {lacking}; RETURN NEW; END$$;
+                 CREATE TRIGGER audit BEFORE UPDATE ON orgs FOR EACH ROW EXECUTE FUNCTION audit()"
+            ),
+            &format!("disabled = {{ column = 'off', yes = 'true', no = 'false' }}{}", rule("notes", "owned", "")),
+        );
+        w.request(ACME);
+        w.run(&["run", "--once"]).says("cannot disable the tenant in `orgs`").says(name);
+    }
+}

@@ -6,7 +6,7 @@ use super::{REQUESTS, undo, undo_skipping, undoable};
 use crate::outside::hooks::add_hook;
 use crate::outside::receiver::Receiver;
 use crate::shapes::shape::{ACME, BETA, rule, with_orgs};
-use crate::support::World;
+use crate::support::{Output, World};
 
 const NAMESAKE: &str = "INSERT INTO orgs VALUES (4, 'acme')";
 const DELETED: &str = "orgs WHERE deleted_at IS NOT NULL";
@@ -37,6 +37,14 @@ fn suspended(w: World) -> World {
 fn end_the_grace(w: &World) {
     w.configure("worker.grace = '0s'");
     w.run(&["run", "--once"]);
+}
+
+fn take_back(w: &World, is_undone: bool) -> Output {
+    if is_undone {
+        end_the_grace(w);
+        return undo(w, 1);
+    }
+    w.run(&["cancel", "1"])
 }
 
 #[test]
@@ -90,18 +98,61 @@ fn the_application_s_newer_value_of_the_flag_stays() {
         undoable(with_orgs(schema, &format!("{flag}{}", rule("notes", "owned", ""))))
     };
     for is_undone in [false, true] {
-        for (w, newer) in [(states(), "state = 'banned'"), (soft_deleting(""), "deleted_at = '2031-01-01'")] {
+        let cases = [(states(), "state = 'banned'", false), (soft_deleting(""), "deleted_at = '2031-01-01'", true)];
+        for (w, newer, is_disabled) in cases {
             let w = suspended(w);
             w.sql(&format!("UPDATE orgs SET {newer} WHERE id = 1"));
-            if is_undone {
-                end_the_grace(&w);
-                undo(&w, 1).ok();
-            } else {
-                w.run(&["cancel", "1"]).ok();
-            }
+            assert_eq!(take_back(&w, is_undone).ok().text().contains("offboard enable 1"), is_disabled);
             assert_eq!(w.ids(&format!("orgs WHERE {newer} AND name = 'acme'")), [1], "{newer}, {is_undone}");
         }
     }
+}
+
+#[test]
+fn a_time_that_the_application_has_only_rounded_is_no_newer_value() {
+    for is_undone in [false, true] {
+        let w = suspended(soft_deleting(""));
+        // So that it is not the `now()` of the command either.
+        w.sql(&format!(
+            "UPDATE orgs SET deleted_at = '2020-01-01 00:00:00.123' WHERE id = 1;
+             UPDATE {REQUESTS} SET disabled_from = disabled_from || '{{\"written\": \"2020-01-01 00:00:00.123456\"}}'"
+        ));
+        take_back(&w, is_undone).ok().never_says("offboard enable");
+        assert_eq!((w.ids(DELETED), w.ids("notes")), (vec![], vec![1, 2]));
+    }
+}
+
+#[test]
+fn a_trigger_that_swallows_the_flag_s_old_value_is_a_problem() {
+    for is_undone in [false, true] {
+        let w = suspended(soft_deleting(""));
+        w.sql(
+            "CREATE FUNCTION swallow() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN RETURN NULL; END$$;
+             CREATE TRIGGER no BEFORE UPDATE ON orgs FOR EACH ROW WHEN (NEW.deleted_at IS NULL) EXECUTE FUNCTION swallow()",
+        );
+        take_back(&w, is_undone).exits(1).says("look for a trigger on orgs");
+        assert!(w.problems().contains("disabled flag back"), "{}", w.problems());
+        w.sql("DROP TRIGGER no ON orgs");
+        if is_undone { undo(&w, 1) } else { w.run(&["cancel", "1"]) }.ok();
+        assert_eq!((w.ids(DELETED), w.ids("notes")), (vec![], vec![1, 2]));
+    }
+}
+
+#[test]
+fn a_withdrawn_request_sends_no_hook_although_it_cannot_end_yet() {
+    let (w, receiver) = (soft_deleting(""), Receiver::start());
+    add_hook(&w, &receiver, "leaving", "when = 'before'");
+    receiver.answer(503, &[]);
+    w.request(ACME);
+    w.run(&["run", "--once"]);
+    w.sql(NAMESAKE);
+    w.run(&["cancel", "1"]).exits(1).says("will not split");
+
+    let sent = receiver.messages().len();
+    receiver.answer(200, &[]);
+    w.run(&["outbox", "retry"]).ok();
+    w.run(&["run", "--once"]);
+    assert_eq!((receiver.messages().len(), w.outbox().len()), (sent, 0));
 }
 
 #[test]
