@@ -6,6 +6,7 @@ mod namesakes;
 mod needed;
 mod rows;
 mod statements;
+mod totals;
 mod unnamed;
 
 use std::collections::{BTreeSet, HashSet};

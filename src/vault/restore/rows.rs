@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, anyhow, ensure};
 use diesel::PgConnection;
+use itertools::Itertools;
 use serde_json::Value;
 
 use super::statements::Restore;
-use super::{large_objects, namesakes};
+use super::{large_objects, namesakes, totals};
 use crate::db::{self, query};
 use crate::plan::{Table, TableId};
 use crate::policy::Role;
@@ -76,10 +77,12 @@ impl<'a> Rows<'a> {
         for sql in restore.detach() {
             self.scope.query(&sql).execute(conn)?;
         }
-        let mut rows: u64 = 0;
-        for sql in restore.insert() {
-            rows += query(sql).load::<u64>(conn).map_err(|error| with_remedy(error, "cannot put the rows back"))?[0];
-        }
+        let tables = restore.groups().into_iter().flat_map(|group| group.tables).unique();
+        let rows: u64 = totals::keeping(conn, &tables.map(|id| &restore.plan.tables[id]).collect_vec(), |conn| {
+            let insert =
+                |sql| query(sql).load::<u64>(conn).map_err(|error| with_remedy(error, "cannot put the rows back"));
+            restore.insert().into_iter().map(insert).flatten_ok().sum()
+        })?;
         ensure!(rows == blocks.iter().map(|block| block.rows).sum::<u64>(), "a trigger swallowed some of the rows");
         self.heads.iter().map(|(table, block)| hand_over(conn, restore, &self.scope, table, block)).sum()
     }

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
+use super::totals;
 use crate::catalog::Column;
 use crate::plan::model::{Detach, Link, Table, TableId, key_text};
 use crate::plan::tenancy::Tenants;
@@ -229,17 +230,21 @@ impl<'a> Restore<'a> {
         !column.generated && matches!(self.value(stored, column, None), Ok(Some(_)))
     }
 
-    /// Parents first, and a cycle in one statement. Each selects, as `json`, how many rows it inserted.
-    pub fn insert(&self) -> Vec<String> {
+    /// The tables whose rows come back, parents first.
+    pub fn groups(&self) -> Vec<graph::Group> {
         let edges = self.plan.links.iter().map(|link| (link.parent, link.child));
-        let groups = graph::ordered(self.shapes.iter().map(|stored| table_of(stored).id), edges);
+        graph::ordered(self.shapes.iter().map(|stored| table_of(stored).id), edges)
+    }
+
+    /// A statement for each group. Each selects, as `json`, how many rows it inserted.
+    pub fn insert(&self) -> Vec<String> {
         let insert = |group: &graph::Group| {
             let shapes = self.shapes.iter().filter(|stored| group.tables.contains(&table_of(stored).id));
             let inserts = shapes.clone().map(|stored| self.insert_staged(stored));
             let total = shapes.map(|stored| format!("(SELECT count(*) FROM ob_i{})", stored.id)).join(" + ");
             format!("WITH {} SELECT ({total})::text AS json", inserts.format(", "))
         };
-        groups.iter().map(insert).collect()
+        self.groups().iter().map(insert).collect()
     }
 
     fn insert_staged(&self, stored: &Stored) -> String {
@@ -249,7 +254,8 @@ impl<'a> Restore<'a> {
         let (id, target, staged) = (stored.id, relation.sql(), staging(stored));
         format!(
             "ob_i{id} AS (INSERT INTO {target} ({columns}) OVERRIDING SYSTEM VALUE \
-             SELECT {columns} FROM {staged} RETURNING true)"
+             SELECT {columns} FROM {staged} RETURNING *), ob_k{id} AS (INSERT INTO {} TABLE ob_i{id})",
+            totals::inserted(table_of(stored))
         )
     }
 

@@ -131,3 +131,22 @@ fn a_follower_that_could_have_had_another_parent_is_restored_to_the_receiver_too
     s.run(&["blocks", "restore", "deeds", "1", "--to", "2", "--reason", "asked"]).ok();
     assert_eq!(s.rows("SELECT id, org_id FROM notes"), ["1|2"]);
 }
+
+#[test]
+fn a_restored_total_does_not_count_its_lines_again() {
+    let s = Shape::new(
+        "CREATE TABLE bills (id int PRIMARY KEY, org_id int, total int, detail json, number text);
+         CREATE TABLE lines (id int PRIMARY KEY, bill_id int REFERENCES bills, amount int);
+         INSERT INTO bills VALUES (1, 1, 30, '{}', 'old'), (2, 2, 5, '{}', 'theirs');
+         INSERT INTO lines VALUES (1, 1, 10), (2, 1, 20), (3, 2, 5);
+         CREATE FUNCTION add() RETURNS trigger LANGUAGE plpgsql AS
+             $$ BEGIN UPDATE bills SET total = total + NEW.amount WHERE id = NEW.bill_id; RETURN NULL; END $$;
+         CREATE TRIGGER add AFTER INSERT ON lines FOR EACH ROW EXECUTE FUNCTION add();
+         CREATE FUNCTION number() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.number := 'new'; RETURN NEW; END $$;
+         CREATE TRIGGER number BEFORE INSERT ON bills FOR EACH ROW EXECUTE FUNCTION number()",
+        &(rule("bills", "object", "retain = '5y'") + &rule("lines", "follows", "parent = 'bill_id'")),
+    );
+    s.leave(ACME);
+    s.run(&["blocks", "restore", "bills", "1", "--to", "2", "--reason", "asked"]).ok();
+    assert_eq!(s.rows("SELECT id, org_id, total, number FROM bills ORDER BY 1"), ["1|2|30|new", "2|2|5|theirs"]);
+}
