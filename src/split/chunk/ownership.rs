@@ -47,7 +47,7 @@ pub fn no_longer_theirs(plan: &Plan, pack: &Placed) -> Option<Statement> {
         }
         (Role::Follows, Fate::Block | Fate::Delete) if pack.pack.is_apart => {
             for (link, decides) in plan.deciding(table, &rule.parents) {
-                reasons.push(plan.has_parent(link, &decides, is_live(plan, &plan.tables[link.parent])).into());
+                reasons.push(plan.has_parent(link, &decides, is_live(plan, &plan.tables[link.parent], &[])).into());
             }
         }
         _ => {}
@@ -56,7 +56,8 @@ pub fn no_longer_theirs(plan: &Plan, pack: &Placed) -> Option<Statement> {
 }
 
 /// True for a row whose followers must stay with it.
-fn is_live(plan: &Plan, table: &Table) -> Condition {
+fn is_live(plan: &Plan, table: &Table, path: &[TableId]) -> Condition {
+    let path = [path, &[table.id]].concat();
     let under = |rule: &Rule| {
         let is_of = |tenants| sql::any_of(plan.ways(table, &rule.lineage(), tenants, &[]).iter().map(Way::test));
         let is_live = match rule.role() {
@@ -66,6 +67,16 @@ fn is_live(plan: &Plan, table: &Table) -> Condition {
             // It only seems the successor's.
             _ if plan.successor.is_some() && plan.is_or_follows(table, rule, |rule| plan.can_be_stranded(rule)) => {
                 sql::all![is_of(Tenants::Live), sql::not(is_of(Tenants::Destination))]
+            }
+            // No way to a tenant leads through a membership.
+            Role::Follows
+                if rule.tenant.is_empty() && plan.is_or_follows(table, rule, |rule| !rule.through.is_empty()) =>
+            {
+                let upwards = plan.deciding(table, &rule.parents).filter(|(link, _)| !path.contains(&link.parent));
+                let parents = upwards.map(|(link, decides)| {
+                    plan.has_parent(link, decides, is_live(plan, &plan.tables[link.parent], &path))
+                });
+                sql::any![is_of(Tenants::Live), parents.collect_vec()]
             }
             _ => is_of(Tenants::Live),
         };

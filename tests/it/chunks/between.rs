@@ -135,6 +135,30 @@ fn where_they_do_not_fit_the_receipt_says_what_went_ahead_of_a_row_that_stays() 
 }
 
 #[test]
+fn someone_who_joins_a_neighbour_keeps_their_followers_at_any_depth() {
+    let rules = [
+        rule("users", "staff", "through = 'members'"),
+        rule("members", "owned", ""),
+        rule("chats", "follows", "parent = 'user_id'"),
+        rule("lines", "follows", "parent = 'chat_id'"),
+    ];
+    let w = with_orgs(
+        "CREATE TABLE users (id int PRIMARY KEY, name text); INSERT INTO users VALUES (1, 'joins'), (2, 'leaves');
+         CREATE TABLE members (org_id int REFERENCES orgs, user_id int REFERENCES users, PRIMARY KEY (org_id, user_id));
+         CREATE TABLE chats (id int PRIMARY KEY, user_id int REFERENCES users);
+         CREATE TABLE lines (id int PRIMARY KEY, chat_id int REFERENCES chats);
+         INSERT INTO members VALUES (1, 1), (1, 2); INSERT INTO chats VALUES (1, 1), (2, 2);
+         INSERT INTO lines SELECT n, 1 + n / 5 FROM generate_series(1, 8) n",
+        &rules.concat(),
+    );
+    w.configure("worker.rows_per_transaction = 2");
+    let mut watch = w.watch(ACME);
+    let stop = watch.decided();
+    watch.finish_after(stop, "INSERT INTO members VALUES (2, 1)");
+    assert_eq!((w.state(1), w.ids("chats"), w.ids("lines")), ("done".into(), vec![1], vec![1, 2, 3, 4]));
+}
+
+#[test]
 fn a_hold_between_chunks_stops_them_until_it_is_lifted() {
     let whole = World::crowd(1);
     whole.split(NORTH);
