@@ -55,6 +55,8 @@ pub struct Relation {
     pub indexes: Vec<Index>,
     pub foreign_keys: Vec<ForeignKey>,
     pub delete_triggers: Vec<String>,
+    /// The bare names, in lower case, that follow an UPDATE in those triggers' functions.
+    pub updated_on_delete: Vec<String>,
     /// On DELETE or on UPDATE.
     pub triggers: Vec<String>,
     /// One of them is a constraint trigger that can wait for the commit.

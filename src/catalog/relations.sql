@@ -151,8 +151,11 @@ foreign_partitions AS MATERIALIZED (
 -- In tgtype, 8 is DELETE and 16 is UPDATE.
 triggers AS MATERIALIZED (
     SELECT m.root, json_agg(DISTINCT t.tgname) FILTER (WHERE t.tgtype & 8 <> 0) AS on_delete,
-           json_agg(DISTINCT t.tgname) AS names, bool_or(t.tgdeferrable) AS is_deferred
+           json_agg(DISTINCT t.tgname) AS names, bool_or(t.tgdeferrable) AS is_deferred,
+           json_agg(DISTINCT lower(updated[1])) FILTER (WHERE updated IS NOT NULL) AS updated
     FROM pg_trigger t JOIN member m ON m.oid = t.tgrelid
+    LEFT JOIN pg_proc p ON p.oid = t.tgfoid AND t.tgtype & 8 <> 0
+    LEFT JOIN regexp_matches(p.prosrc, '\mUPDATE\s+(?:ONLY\s+)?(?:"?\w+"?\.)?"?(\w+)', 'gi') updated ON true
     WHERE NOT t.tgisinternal AND t.tgtype & 24 <> 0 AND t.tgenabled IN ('O', 'A')
     GROUP BY m.root
 ),
@@ -166,6 +169,7 @@ SELECT json_build_object(
     'inherits', coalesce(a.parents, '[]'), 'foreign_partition', p.name,
     'columns', coalesce(c.list, '[]'), 'indexes', coalesce(i.list, '[]'),
     'foreign_keys', coalesce(f.list, '[]'), 'delete_triggers', coalesce(t.on_delete, '[]'),
+    'updated_on_delete', coalesce(t.updated, '[]'),
     'triggers', coalesce(t.names, '[]'), 'has_deferred_triggers', t.is_deferred IS TRUE, 'rewrites', coalesce(r.list, '[]'))::text AS json
 FROM member m
 LEFT JOIN columns c ON c.root = m.oid

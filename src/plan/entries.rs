@@ -21,7 +21,11 @@ impl Plan {
             let cases = |test: &dyn Fn(&Rule) -> String| {
                 table.rules.iter().map(|rule| format!("WHEN {} THEN {}", test(rule), rule.index)).join(" ")
             };
-            let named = format!("CASE ob_e.rule {} END", cases(&|rule| sql::literal(rule.filter_text())));
+            let named = format!(
+                "CASE {} {} END",
+                cases(&|rule| format!("ob_e.rule = {}", sql::literal(rule.filter_text()))),
+                self.reworded(table)
+            );
             let settled = self.entry(table, &named, "ob_e.rule IS NOT NULL");
             let taken = format!("coalesce({settled}, CASE {} END)", cases(&|rule| rule.condition.to_string()));
             self.tables[id]
@@ -29,6 +33,15 @@ impl Plan {
                 .iter_mut()
                 .for_each(|rule| rule.condition = format!("{taken} = {}", rule.index).into());
         }
+    }
+
+    /// The cases for an entry whose `where` the policy no longer has, if asking again would not do.
+    fn reworded(&self, table: &Table) -> String {
+        let rules = table.rules.iter().filter(|rule| rule.spec.filter.iter().any(|text| self.is_derived(table, text)));
+        let has_role = |rule: &Rule| format!("ob_e.rule_role = '{}'", rule.role());
+        let in_place =
+            rules.clone().map(|rule| format!("WHEN {} AND ob_e.rule_index = {1} THEN {1}", has_role(rule), rule.index));
+        in_place.chain(rules.map(|rule| format!("WHEN {} THEN {}", has_role(rule), rule.index))).join(" ")
     }
 
     /// `value` from the row's entry `ob_e` that meets `condition`, or NULL if it has none.
@@ -65,18 +78,24 @@ impl Plan {
     }
 
     pub fn remembers_date(&self, table: &Table, rule: &Rule) -> bool {
-        rule.spec.date.iter().any(|text| self.is_fickle(table, text))
+        rule.spec.date.iter().any(|text| self.is_derived(table, text))
     }
 
     /// An erasure goes by who claims an object today.
     pub fn remembers_claim(&self, table: &Table, rule: &Rule) -> bool {
-        !self.is_erasure() && rule.spec.claimed.iter().any(|text| self.is_fickle(table, text))
+        !self.is_erasure() && rule.spec.claimed.iter().any(|text| self.is_derived(table, text))
     }
 
     /// Whether a split can change what the expression gives.
     fn is_fickle(&self, table: &Table, text: &Text) -> bool {
         let reads = self.reads(table, text);
         reads.reads_other_rows() || reads.own.iter().any(|name| table.detaches(name))
+    }
+
+    /// As `is_fickle`, or by way of a trigger, as with a counter or the date of the last payment. A link is no such column.
+    fn is_derived(&self, table: &Table, text: &Text) -> bool {
+        let is_link = |name: &String| self.links_of(&table.outgoing).any(|link| link.has_column(name));
+        self.is_fickle(table, text) || self.has_triggers() && !self.reads(table, text).own.iter().all(is_link)
     }
 
     /// Whether what makes a row under `rule` the tenant's can go before it does.

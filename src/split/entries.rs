@@ -19,7 +19,8 @@ use crate::tenants::departed::Scope;
 /// What the entries of a pack's rows say.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Memory {
-    rule: Option<String>,
+    /// Its `where`, its role and its index.
+    rule: Option<(String, Role, usize)>,
     has_date: bool,
     pub is_claimed: bool,
     is_theirs: bool,
@@ -31,7 +32,7 @@ pub struct Memory {
 pub fn memory(plan: &Plan, table: &Table, rule: &Rule, fate: Fate) -> Option<Memory> {
     let results = values::of(plan, table, rule, fate).into_iter().enumerate().filter(|(_, value)| value.is_remembered);
     let memory = Memory {
-        rule: plan.remembers_rule(table, rule).then(|| rule.filter_text().to_owned()),
+        rule: plan.remembers_rule(table, rule).then(|| (rule.filter_text().to_owned(), rule.role(), rule.index)),
         has_date: plan.remembers_date(table, rule),
         is_claimed: fate == Fate::Move && plan.remembers_claim(table, rule),
         is_theirs: fate != Fate::Move && plan.remembers_tenant(table, rule),
@@ -49,7 +50,7 @@ impl Memory {
                 "{} AND ob_e.key = {key} AND ob_e.tenant_id = ob_w.ob_tenant::text",
                 table.is_named_by("ob_e.table_name")
             )),
-            self.rule.as_ref().map(|rule| format!("ob_e.rule = {}", sql::literal(rule))),
+            self.rule.as_ref().map(|(text, ..)| format!("ob_e.rule = {}", sql::literal(text))),
             self.has_date.then(|| "(ob_w.ob_date IS NULL OR ob_e.dated_at >= ob_w.ob_date)".to_owned()),
             self.is_theirs.then(|| "ob_e.is_theirs".to_owned()),
             (!self.results.is_empty()).then(|| {
@@ -74,7 +75,10 @@ pub fn keeping(pack: &Pack, is_wiped: bool) -> Option<Statement> {
         table = sql::literal(&pack.table),
         key = stored_key(pack),
         tenant = sql::literal(&pack.tenant),
-        rule = memory.rule.as_deref().map_or("NULL".to_owned(), sql::literal),
+        rule = match &memory.rule {
+            Some((text, role, index)) => format!("{}, '{role}', {index}", sql::literal(text)),
+            None => "NULL, NULL, NULL::integer".to_owned(),
+        },
         date = if memory.has_date { "ob_date" } else { "NULL::timestamptz" },
         flags = [memory.is_claimed, memory.is_theirs, is_wiped].iter().join(", "),
         names = sql::literals(memory.results.iter().map(|(_, text)| text)),

@@ -2,7 +2,8 @@
 
 use itertools::Itertools;
 
-use crate::plan::{Link, Rule};
+use crate::plan::{Link, Rule, Table};
+use crate::policy::Role;
 use crate::split::Fate;
 use crate::split::decide::work::{SERIAL_BITS, has_fate, has_rule, points_at, unit};
 use crate::split::decide::{Decision, Reach};
@@ -47,6 +48,12 @@ fn along<'a>(reach: &Reach<'a>, link: &'a Link) -> Vec<Precedence<'a>> {
         || any_rule(&|rule| rule.tenant.contains(&link.id) || plan.is_broken_by_move(rule, link));
     let is_its_part = parent.rules.iter().any(|part| part.of.contains(&link.id));
     let has_delete_triggers = !child.relation.delete_triggers.is_empty();
+    let rolls_up = |from: &Table, to: &Table| {
+        (to.has(Role::Object) || to.has(Role::Record))
+            && from.relation.updated_on_delete.contains(&to.relation.bare_name.to_lowercase())
+    };
+    let starts_a_rollup = plan.links_of(&parent.outgoing).any(|next| rolls_up(child, &plan.tables[next.parent]));
+    let ends_a_rollup = plan.links_of(&child.incoming).any(|last| rolls_up(&plan.tables[last.child], parent));
     let has_tenant_by_it = has_rule("ob_x", child, |rule| !link.names_tenant && rule.tenant.contains(&link.id));
     let candidates = [
         Some(before(&Fate::GOING)),
@@ -57,10 +64,10 @@ fn along<'a>(reach: &Reach<'a>, link: &'a Link) -> Vec<Precedence<'a>> {
             condition: sql::all![has_fate("ob_x", &Fate::LOSING_FILES), has_tenant_by_it],
             ..before(&[Fate::Move])
         }),
-        // A trigger may change the parent, which must reach the vault as it was.
-        has_delete_triggers.then(|| tie(&Fate::GOING, &[Fate::Block])),
+        // A trigger may change the parent or the grandparent, which must reach the vault as it was.
+        (has_delete_triggers || ends_a_rollup).then(|| tie(&Fate::GOING, &[Fate::Block])),
         // Or it may delete a part, which only their own chunk can journal.
-        (is_weighed || has_delete_triggers && is_its_part).then(|| tie(&Fate::GOING, &Fate::GOING)),
+        (is_weighed || starts_a_rollup || has_delete_triggers && is_its_part).then(|| tie(&Fate::GOING, &Fate::GOING)),
         moves_together.then(|| tie(&[Fate::Move], &[Fate::Move])),
         is_its_part.then(|| tie(&[Fate::Anonymise], &[Fate::Anonymise])),
     ];

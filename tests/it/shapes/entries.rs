@@ -177,3 +177,60 @@ fn chunks_wait_for_the_approval_of_a_policy_edit() {
     w.run_once();
     assert_eq!((w.state(request), w.ids("invoices")), ("done".into(), vec![3]));
 }
+
+#[test]
+fn a_held_row_keeps_its_rule_when_the_where_is_reworded() {
+    let paid = |years: u32, test: &str| {
+        let filter =
+            format!("EXISTS (SELECT FROM payments WHERE invoice_id = invoices.id AND paid {test} '2100-06-01')");
+        rule("invoices", "object", &format!("where = \"{filter}\"; retain = '{years}y'; date = 'issued'"))
+    };
+    let others = ["invoices", "payments", "links"].map(|table| rule(table, "owned", "")).concat();
+    let w = with_orgs(INVOICES, &[paid(200, "<"), paid(100, ">"), others].concat());
+    w.split(ACME);
+    w.sql("ALTER TABLE payments RENAME paid TO settled; DELETE FROM links");
+    w.set_policy(&w.read("policy.toml").replace("AND paid", "AND settled"));
+    w.run(&["approve", "--yes"]).ok();
+    w.cleanup();
+    let expiries = w.rows("SELECT object_key, extract(year FROM expires_at)::text FROM offboard.blocks ORDER BY 1");
+    assert_eq!((expiries, w.ids("invoices")), (vec!["1|2201".to_owned(), "2|2101".to_owned()], vec![4]));
+}
+
+/// Each charge's deletion changes its client's columns, two links away.
+const ROLLED_UP: &str = "
+    CREATE TABLE clients (id int PRIMARY KEY, org_id int, charges int, last_paid date);
+    CREATE TABLE carts (id int PRIMARY KEY, org_id int, client_id int REFERENCES clients);
+    CREATE TABLE charges (id int PRIMARY KEY, org_id int, cart_id int REFERENCES carts);
+    CREATE TABLE links (id int PRIMARY KEY, org_id int, client_id int REFERENCES clients);
+    INSERT INTO clients VALUES (1, 1, 1, '2100-01-01'), (2, 1, 1, '2101-01-01'), (3, 2, 1, '2100-01-01');
+    INSERT INTO carts SELECT id, org_id, id FROM clients; INSERT INTO charges SELECT id, org_id, id FROM clients;
+    CREATE FUNCTION roll_up() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+        UPDATE clients SET charges = charges - 1, last_paid = '2001-01-01'
+        WHERE id = (SELECT client_id FROM carts WHERE id = OLD.cart_id); RETURN OLD; END $$;
+    CREATE TRIGGER roll_up AFTER DELETE ON charges FOR EACH ROW EXECUTE FUNCTION roll_up();";
+
+fn rolled_up(keys: &str) -> String {
+    rule("clients", "object", keys) + &["carts", "charges", "links"].map(|table| rule(table, "owned", "")).concat()
+}
+
+#[test]
+fn a_date_that_a_trigger_derives_outlasts_the_rows_that_gave_it() {
+    let schema = format!("{ROLLED_UP} INSERT INTO links VALUES (1, 2, 2)");
+    let s = Shape::new(&schema, &rolled_up("retain = '5y'; date = 'last_paid'"));
+    s.leave(ACME);
+    s.each(|w| {
+        w.open_vault();
+        assert_eq!(w.rows("SELECT fields::text FROM pg_temp.vault"), ["{1,1,1,2100-01-01}"]);
+    });
+    s.sql("DELETE FROM links");
+    s.cleanup();
+    assert_eq!(s.expiries(), ["clients 1|2105-01-02 00:00:00", "clients 2|2106-01-02 00:00:00"]);
+    assert_eq!([s.ids("clients"), s.ids("charges")], [[3], [3]]);
+}
+
+#[test]
+fn so_does_a_claim() {
+    let s = Shape::new(ROLLED_UP, &rolled_up("retain = '5y'; claimed = 'charges > 0'"));
+    s.leave(ACME);
+    assert_eq!((s.ids("clients"), s.ids("charges"), s.vault()), (vec![1, 2, 3], vec![3], vec![]));
+}
