@@ -242,7 +242,8 @@ fn with_pictures(rows: &str) -> World {
 
 #[test]
 fn a_stock_picture_that_no_other_row_names_waits_and_the_help_keeps_it() {
-    for stock in ["avatars/default.png", "no-photo.jpg", "placeholders/dog.svg"] {
+    let sized = ["avatars/default-128x128.png", "assets/v2/default@2x.png", "img/defaultAvatar.png"];
+    for stock in ["avatars/default.png", "no-photo.jpg", "placeholders/dog.svg"].into_iter().chain(sized) {
         let w = with_pictures(&format!("(1, '{stock}'), (1, '{stock}'), (1, 'rex.png'), (2, 'tom.png')"));
         assert_eq!(planned(&w, "1"), ["stock-file pets photo 2"]);
         let help = waits(&w);
@@ -260,7 +261,13 @@ fn a_stock_picture_that_no_other_row_names_waits_and_the_help_keeps_it() {
 #[test]
 fn one_that_a_neighbour_keeps_or_that_was_made_for_the_tenant_is_no_doubt() {
     let own = ["pets/7/default.png", "acme/default.png", "blank_form.pdf", "piano.png", "nora.png"];
+    let own = [
+        own,
+        ["logo-no-background.png", "no-parking.jpg", "blank-wall.jpg", "default-17.png", "of_acme/a/default.png"],
+    ]
+    .concat();
     let w = with_pictures(&format!("(1, 'default.png'), (2, 'default.png'), (1, '{}')", own.join("'), (1, '")));
+    w.edit_policy("[tenant]", "[tenant]\ncontainers = ['of_{name}']");
     assert_eq!(planned(&w, "1"), [""; 0]);
     w.split(ACME);
     assert_eq!(w.files(), ["default.png"]);

@@ -16,6 +16,10 @@ use crate::split::decide::work::has_fate;
 use crate::split::statement::Statement;
 use crate::sql::{self, Condition};
 
+/// The stand-ins that an ordinary picture is not called after, as one is in `no-parking.jpg` or `blank-wall.jpg`.
+const SURE: &str = "default|fallback|placeholder";
+const PICTURES: &str = "avatar|banner|cover|icon|image|img|logo|photo|pic|picture|profile|thumb|thumbnail|user";
+
 pub fn doubts(conn: &mut PgConnection, decision: &Decision) -> Result<Vec<Doubt>> {
     let mut doubts = Vec::new();
     for (table, rule) in decision.reach.rules() {
@@ -43,13 +47,18 @@ pub fn doubts(conn: &mut PgConnection, decision: &Decision) -> Result<Vec<Doubt>
     Ok(doubts)
 }
 
-/// As `ob_stock`. A key with a digit was made for its row.
+/// As `ob_stock`. A key with a number, but for a size or a version, was made for its row.
 fn candidates(source: &FileSource, at: usize) -> String {
     let words = STAND_INS.split(' ').join("|");
-    let pattern = format!(r"(^|[/_-])({words})s?([_-][a-z]+)*(/[a-z_-]+)?\.(png|jpe?g|gif|webp|svg|ico)$");
+    let sure = format!("(^|[/_-])({SURE})s?([_-][a-z]+)*");
+    let alone = format!("(^|/)(({PICTURES})[_-]?)*({words})s?([_-]?({PICTURES}|available))*");
+    let pattern = format!(r"({sure}|{alone})(/[a-z_-]+)?\.(png|jpe?g|gif|webp|svg|ico)$");
+    let [size, hump, parted] =
+        [r"[_@-]?[0-9]+(x[0-9]+|x|px)\M|\mv[0-9]+/", "([a-z])([A-Z])", r"\1-\2"].map(sql::literal);
+    let name = format!("regexp_replace(regexp_replace(ob_key, {size}, '', 'g'), {hump}, {parted}, 'g')");
     format!(
         "(SELECT ob_tenant, ob_key AS ob_name, count(*) AS ob_n FROM (SELECT ob_tenant, ob_values FROM {} ob_w WHERE {} AND ob_rule = {}) ob_w, {} \
-         WHERE CASE WHEN ob_key !~ '[0-9]' THEN ob_key ~* {} END GROUP BY 1, 2) ob_stock",
+         WHERE CASE WHEN ob_key ~* '{words}' THEN {name} !~ '[0-9]' AND {name} ~* {} END GROUP BY 1, 2) ob_stock",
         source.table.work(),
         has_fate("ob_w", &Fate::LOSING_FILES),
         source.rule.index,
@@ -58,19 +67,25 @@ fn candidates(source: &FileSource, at: usize) -> String {
     )
 }
 
-/// No remaining row keeps the file, and it is in no folder that is called after the tenant.
+/// No remaining row keeps the file, and it is in no container of the tenant's, nor in a folder that is called after it.
 fn is_at_risk(decision: &Decision, source: &FileSource) -> Condition {
     let (reach, tenants) = (&decision.reach, decision.reach.plan.tenant_table());
     let goes = |table: &Table| sql::not(reach.is_not_listed(table, has_fate("ob_x", &Fate::LOSING_FILES)));
     let is_it = |key: &str, _| format!("{key} = ob_stock.ob_name").into();
     let names = [&reach.plan.tenant_key().name, reach.plan.policy.tenant.name.get_ref()];
     let [key, name] = names.map(|name| format!("{}::text COLLATE \"default\"", tenants.column(name)));
-    sql::all![
-        format!("NOT EXISTS ({})", named_by_rows(reach.plan, Some(source.store), &goes, is_it)),
+    let is_leaver = format!("FROM {} WHERE {key} = ob_stock.ob_tenant::text", tenants.scan());
+    let is_outside = (!reach.plan.policy.tenant.containers.is_empty()).then(|| {
         format!(
-            "NOT EXISTS (SELECT FROM {} WHERE {key} = ob_stock.ob_tenant::text AND ARRAY[{key}, {name}] && string_to_array(ob_stock.ob_name, '/'))",
-            tenants.scan()
-        ),
+            "NOT EXISTS (SELECT FROM ({}) ob_in WHERE store = {} AND starts_with(ob_stock.ob_name, prefix || '/'))",
+            reach.plan.select_containers(&format!("SELECT {key} {is_leaver}")),
+            sql::literal(source.store)
+        )
+    });
+    sql::all![
+        is_outside,
+        format!("NOT EXISTS ({})", named_by_rows(reach.plan, Some(source.store), &goes, is_it)),
+        format!("NOT EXISTS (SELECT {is_leaver} AND ARRAY[{key}, {name}] && string_to_array(ob_stock.ob_name, '/'))"),
     ]
 }
 
