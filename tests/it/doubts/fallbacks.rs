@@ -1,7 +1,8 @@
 //! Rows that point at something, and fall to their author.
 
 use super::kinds::{PEOPLE, people_rules};
-use super::{FAIRS, planned, stops_until_accepted, waits};
+use super::ownerless::line;
+use super::{FAIRS, add_to_rule, planned, stops_until_accepted, waits};
 use crate::shapes::shape::{ACME, reference, rule, with_orgs};
 use crate::support::World;
 
@@ -101,4 +102,85 @@ fn a_persons_own_row_on_a_thing_that_exists_crosses_nothing_whoever_else_has_one
     let w = history(&rules, "");
     w.sql("INSERT INTO log VALUES (6, 10, 1), (7, 10, 2); DELETE FROM log WHERE fair_id = 11");
     assert_eq!(planned(&w, "1"), ["ownerless-holder log fair_id 1"]);
+}
+
+/// References from `about_id`, which fall back where the target is gone. `kind` is SQL for a row's type.
+fn testing(kind: &str, id: &str, types: &[(&str, &str)]) -> String {
+    let one = |(name, table): &(&str, &str)| {
+        let exists = format!("EXISTS (SELECT FROM {table} t WHERE t.id::text = (log.{id})::text)");
+        format!(
+            "{}where = \"{kind} = '{name}' AND {exists}\"",
+            reference(&format!("log({id})"), &format!("{table}(id)"))
+        )
+    };
+    types.iter().map(one).collect()
+}
+
+/// Each of `rows` is an id, a type, the thing's id and a person. `data` has the two in the middle as JSON.
+fn typed_log(rows: &str, rules: &str) -> World {
+    let schema = format!(
+        "{FAIRS} {PEOPLE} CREATE TABLE tickets (id int PRIMARY KEY, org_id int); CREATE TABLE ideas (id int PRIMARY KEY);
+         CREATE TABLE log (id int PRIMARY KEY, kind text, about_id int, user_id int REFERENCES users, data jsonb);
+         INSERT INTO ideas VALUES (1); INSERT INTO log VALUES {rows};
+         UPDATE log SET data = jsonb_build_object('type', kind, 'id', about_id)"
+    );
+    let others =
+        rule("fairs", "owned", "") + &rule("tickets", "owned", "") + &rule("ideas", "shared", "reason = 'ours'");
+    with_orgs(&schema, &(people_rules() + &others + rules))
+}
+
+#[test]
+fn votes_of_two_tenants_staff_on_something_that_is_everyones_cross_nothing() {
+    let to = |table: &str, kind: &str| reference("log(about_id)", table) + &format!("where = \"kind = '{kind}'\"");
+    let rules = rule("log", "follows", "parent = 'about_id'; where = \"kind = 'Fair'\"")
+        + &rule("log", "follows", "parent = 'user_id'")
+        + &to("fairs(id)", "Fair");
+    let rows = "(1, 'Fair', 10, 1), (2, 'Idea', 1, 1), (3, 'Idea', 1, 2), (4, 'Idea', 9, 1), (5, 'Idea', 9, 2)";
+    for ideas in [String::new(), to("ideas(id)", "Idea")] {
+        let w = typed_log(rows, &(rules.clone() + &ideas));
+        w.split(ACME);
+        assert_eq!(w.ids("log"), [3, 5]);
+    }
+}
+
+#[test]
+fn a_type_is_declared_although_all_its_targets_are_gone_in_a_column_or_in_json() {
+    for (kind, id) in [("kind", "about_id"), ("data->>'type'", "data->>'id'")] {
+        let rules = rule("log", "follows", &format!("parent = [\"{id}\", 'user_id']"))
+            + &testing(kind, id, &[("Fair", "fairs"), ("Ticket", "tickets")]);
+        let w = typed_log("(1, 'Fair', 10, 1), (2, 'Fair', 20, 2), (3, 'Ticket', 20, 1), (4, 'Poll', 5, 1)", &rules);
+        assert_eq!(planned(&w, "1"), [format!("unmatched-rule log {id} 1")]);
+        w.sql("DELETE FROM log WHERE id = 4");
+        w.split(ACME);
+        assert_eq!(w.ids("log"), [2]);
+    }
+}
+
+#[test]
+fn a_type_that_is_tested_inside_the_exists_hides_no_undeclared_one() {
+    let rules = rule("log", "follows", "parent = ['about_id', 'user_id']")
+        + &reference("log(about_id)", "fairs(id)")
+        + "where = \"EXISTS (SELECT FROM fairs t WHERE t.id = about_id AND kind = 'Fair')\"";
+    let w = typed_log("(1, 'Fair', 10, 1), (2, 'Fair', 11, 1), (3, 'Poll', 5, 1), (4, 'Fair', 20, 2)", &rules);
+    stops_until_accepted(&w, "unmatched-rule log about_id 1");
+    assert_eq!(w.ids("log"), [4]);
+}
+
+#[test]
+fn the_remedies_for_a_deleted_thing_that_both_tenants_wrote_about_come_to_an_end() {
+    let rules = rule("log", "follows", "parent = ['about_id', 'user_id']")
+        + &testing("kind", "about_id", &[("Ticket", "tickets")])
+        + &reference("log(about_id)", "fairs(id)")
+        + "where = \"kind = 'Fair'\"";
+    let w = typed_log("(1, 'Fair', 10, 1), (2, 'Fair', 11, 1), (3, 'Fair', 11, 2)", &rules);
+    let help = waits(&w);
+    assert_eq!(help.matches("EXISTS").count(), 1, "{help}");
+    let (plain, tested) = ("where = \"kind = 'Fair'\"", line(&help, "where", " in the reference"));
+    w.edit_policy(plain, tested);
+    w.run_once();
+    w.edit_policy(tested, plain);
+    add_to_rule(&w, "log", line(&w.error(1), "holds", " in the rule"));
+    w.run_once();
+    assert_eq!((w.state(1), w.ids("log")), ("done".to_owned(), vec![2, 3]), "{}", w.error(1));
+    w.run(&["verify", "1"]).ok();
 }

@@ -19,7 +19,7 @@ fn emails(w: &World) -> Vec<String> {
 }
 
 /// The TOML `key = …` in a doubt's help, which ends before `end`.
-fn line<'a>(help: &'a str, key: &str, end: &str) -> &'a str {
+pub fn line<'a>(help: &'a str, key: &str, end: &str) -> &'a str {
     let rest = &help[help.find(&format!("{key} = ")).unwrap()..];
     &rest[..rest.find(end).unwrap()]
 }
@@ -84,4 +84,35 @@ fn a_doubt_about_the_tenants_own_row_is_accepted_in_its_section() {
     add_to_rule(&w, "orgs", "crosses = ['created_by']");
     w.run_once();
     assert_eq!(emails(&w), ["b", "c"]);
+}
+
+#[test]
+fn a_persons_row_on_a_thing_of_no_tenants_waits_and_the_help_lets_it_go_with_them() {
+    let schema = format!(
+        "{FAIRS} CREATE TABLE templates (id int PRIMARY KEY, org_id int); INSERT INTO templates VALUES (1, NULL), (2, 2);
+         CREATE TABLE notes (id int PRIMARY KEY, org_id int, kind text, about_id int, user_id int REFERENCES users);
+         INSERT INTO notes (id, kind, about_id, user_id) VALUES (1, 'Fair', 10, 1), (2, 'Fair', 20, 2),
+             (3, 'Template', 1, 1), (4, 'Template', 1, 2), (5, 'Template', 1, 3), (6, 'Template', 2, 3)"
+    );
+    let to = |table: &str, kind: &str| reference("notes(about_id)", table) + &format!("where = \"kind = '{kind}'\"");
+    let (shared, owned) = (rule("templates", "shared", "reason = 'ours'"), rule("templates", "owned", ""));
+    for (templates, notes) in [
+        (&shared, rule("notes", "follows", "parent = ['about_id', 'user_id']")),
+        (&shared, rule("notes", "owned", "tenant = ['org_id', 'about_id']")),
+        (&owned, rule("notes", "follows", "parent = 'about_id'")),
+    ] {
+        let references = to("fairs(id)", "Fair") + &to("templates(id)", "Template");
+        let w = with_people(
+            &schema,
+            "'members'",
+            &[rule("fairs", "owned", ""), templates.clone(), notes.clone(), references],
+        );
+        assert_eq!(planned(&w, "1"), ["ownerless-holder notes user_id 1"]);
+        let help = waits(&w);
+        let first =
+            rule("notes", "follows", line(&help, "parent", ", where")) + line(&help, "where", " and no `tenant`");
+        w.edit_policy(&notes, &format!("{first}\n{notes}"));
+        w.run_once();
+        assert_eq!((w.ids("notes"), w.ids("users")), (vec![2, 4, 5, 6], vec![2, 3]), "{}", w.error(1));
+    }
 }

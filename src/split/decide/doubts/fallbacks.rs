@@ -9,6 +9,7 @@ use crate::evidence::doubts::Suspicion;
 use crate::plan::work::copied;
 use crate::plan::{Link, Rule, Table, Tenants};
 use crate::policy::Role;
+use crate::policy::writing::quoted;
 use crate::split::Fate;
 use crate::split::decide::Reach;
 use crate::split::decide::work::has_fate;
@@ -58,19 +59,38 @@ impl Fall<'_> {
         self.reach.plan.filter_reads(way).is_some_and(|reads| reads.is_opaque || reads.tables.contains(target))
     }
 
-    /// What else the references read of a row, which says what type of thing it points at. `None` if nothing.
-    fn kind(&self) -> Option<String> {
+    /// What else the references read of a row, which says what type of thing it points at.
+    fn type_columns(&self) -> Vec<&String> {
         let read = self.ways.iter().filter_map(|way| self.reach.plan.filter_reads(way)).flat_map(|reads| &reads.own);
-        let names = read.filter(|name| !self.ways[0].has_column(name)).unique();
-        let values = names.map(|name| self.table.column(name)).join(", ");
-        (!values.is_empty()).then(|| format!("ROW({values})::text"))
+        read.filter(|name| !self.ways[0].has_column(name)).unique().collect()
     }
 
-    /// True when some row of the same type as `ob_w` uses one of `ways`. The OFFSET lets it stop at the first.
-    fn type_uses(&self, ways: &[&Link]) -> Option<String> {
-        let is_used = sql::any_of(ways.iter().map(|way| way.is_set(self.table)));
-        let such = sql::all![format!("{} = ob_w.ob_kind", self.kind()?), is_used];
-        Some(format!("EXISTS (SELECT FROM {} WHERE {such} OFFSET 0)", self.table.scan()))
+    /// True for a row of the type that `way` is for. `None` if its `where` does not keep that apart from its target.
+    fn type_test(&self, way: &Link) -> Option<Condition> {
+        if !self.tests_target(way) {
+            return Some(way.filter());
+        }
+        let has_type = |test: &String| self.type_columns().iter().all(|name| test.contains(*name));
+        self.reach.plan.filter_given_target(way).filter(has_type).map(Condition::from)
+    }
+
+    /// A row's type, as an array: what each way's test says, and then the columns.
+    fn kind(&self) -> String {
+        let tests =
+            self.ways.iter().map(|way| format!("({})::text, ", self.type_test(way).unwrap_or(Condition::Never)));
+        let columns = self.type_columns().into_iter().map(|name| self.table.column(name)).join(", ");
+        format!("ARRAY[{}ROW({columns})::text]", tests.format(""))
+    }
+
+    /// True when the way at `at` is for the type of `ob_w`; failing a test, when some row of that type uses it.
+    fn covers(&self, at: usize) -> Condition {
+        if self.type_test(self.ways[at]).is_some() {
+            return format!("ob_w.ob_kind[{}] = 'true'", at + 1).into();
+        }
+        let such = sql::all![format!("{} = ob_w.ob_kind", self.kind()), self.ways[at].is_set(self.table)];
+        // The OFFSET lets it stop at the first.
+        let is_used = format!("EXISTS (SELECT FROM {} WHERE {such} OFFSET 0)", self.table.scan());
+        sql::all![(!self.type_columns().is_empty()).then_some(is_used)]
     }
 
     /// Counts the rows that pass one of `tests`, which are asked once for each type and each value of `by`, as `ob_w`.
@@ -91,7 +111,7 @@ impl Fall<'_> {
         let rows = format!(
             "(WITH ob_fallen AS MATERIALIZED (SELECT ob_w.ob_tenant, {} AS ob_kind{copies}, count(*) AS ob_n FROM {} ob_w JOIN {} ON {} \
              WHERE {falls} GROUP BY 1, 2{copies}) {passing}) ob_w",
-            self.kind().unwrap_or("NULL::text".to_owned()),
+            self.kind(),
             table.work(),
             table.scan(),
             table.is_row("ob_w"),
@@ -110,10 +130,7 @@ impl Fall<'_> {
         if self.table.allows(Code::UnmatchedRule) || self.own_ways().next().is_none() {
             return None;
         }
-        let is_undeclared = match self.ways.iter().any(|way| self.tests_target(way)) {
-            true => format!("NOT {}", self.type_uses(&self.ways)?).into(),
-            false => Condition::Always,
-        };
+        let is_undeclared = sql::not(sql::any_of((0..self.ways.len()).map(|at| self.covers(at))));
         let from = format!("{}({})", self.table.name(), column(self.reach, self.ways[0]));
         let mend = format!("add a [[reference]] from {from} for each other type that its rows have");
         let although = "something that no [[reference]] declares, and that may be a live tenant's";
@@ -127,13 +144,6 @@ impl Fall<'_> {
         if is_by_type || first.is_list() || table.crosses(first) {
             return None;
         }
-        let is_there = self.ways.iter().filter(|way| self.tests_target(way)).filter_map(|way| {
-            let parent = self.reach.ends(way).1;
-            let is_live = sql::any_of(plan.belongs(parent, Tenants::Neighbours));
-            let is_it = sql::all![way.joins(copied("ob_w"), parent.columns()), is_live];
-            let exists = format!("EXISTS (SELECT FROM {} WHERE {is_it})", parent.scan());
-            (!is_it.is_never()).then(|| sql::all![exists, self.type_uses(&[way])])
-        });
         let accounts = self.reach.ends(self.author).1;
         let is_stranger = sql::all![
             self.reach.is_not_listed(accounts, Condition::Always),
@@ -142,20 +152,30 @@ impl Fall<'_> {
         let same = first.columns.iter().map(|own| format!("{} = {}", table.column(&own.name), copied("ob_w")(own)));
         let is_sibling = sql::all![
             same.collect_vec(),
-            self.kind().map(|kind| format!("{kind} = ob_w.ob_kind")),
+            format!("{} = ob_w.ob_kind", self.kind()),
             plan.has_parent(self.author, Condition::Always, is_stranger),
         ];
         let has_sibling = format!("EXISTS (SELECT FROM {} WHERE {is_sibling})", table.scan());
+        let mut tests = Vec::new();
+        for (at, way) in self.ways.iter().enumerate().filter(|(_, way)| !self.reach.ends(way).1.is_left_alone()) {
+            let parent = self.reach.ends(way).1;
+            let exists = |such: Condition| {
+                let is_it = sql::all![way.joins(copied("ob_w"), parent.columns()), such];
+                format!("EXISTS (SELECT FROM {} WHERE {is_it})", parent.scan())
+            };
+            if self.tests_target(way) {
+                tests.push(sql::all![self.covers(at), exists(sql::any_of(plan.belongs(parent, Tenants::Neighbours)))]);
+            }
+            tests.push(sql::all![self.covers(at), format!("NOT {}", exists(Condition::Always)), has_sibling.clone()]);
+        }
+        // Without `holds`, the rows that are left would raise `ownerless-holder`, whose remedy leads back here.
         let mend = format!(
-            "to leave such rows, let `{}` decide wherever it is set, with no `where` that tests its target",
-            column(self.reach, first)
+            "to leave such rows, and all others whose target is gone, let `{}` decide wherever it is set, \
+             with no `where` that tests its target, and write holds = [{}] in the rule that names it",
+            column(self.reach, first),
+            quoted(column(self.reach, self.author))
         );
         let although = "something that a live tenant has, or that its staff have written about too";
-        let is_gone = self.ways.iter().filter(|way| way.filter.is_none()).map(|way| {
-            let parent = self.reach.ends(way).1;
-            format!("NOT EXISTS (SELECT FROM {} WHERE {})", parent.scan(), way.joins(copied("ob_w"), parent.columns()))
-        });
-        let tests = is_there.chain([sql::all![is_gone.collect_vec(), has_sibling]]).collect();
-        Some(self.count(self.suspicion(Code::Crosses, although, mend), &first.columns, tests))
+        (!tests.is_empty()).then(|| self.count(self.suspicion(Code::Crosses, although, mend), &first.columns, tests))
     }
 }

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use super::{ask, column, referrers};
+use crate::catalog::words;
 use crate::diagnostic::Code;
 use crate::evidence::discovery::target_exists;
 use crate::evidence::doubts::Suspicion;
@@ -34,7 +35,8 @@ pub fn doubts(reach: &Reach, link: &Link) -> Vec<Statement> {
             .when(parent, &[fate])
     };
     let holdings = [of_rows(reach, link), of_accounts(reach, link), of_tombstones(reach, link)];
-    holdings.into_iter().flatten().filter(|holding| !holding.rows.is_never()).map(statement).collect()
+    let by_rule = child.rules.iter().map(|rule| on_nobodys_thing(reach, rule, link));
+    holdings.into_iter().chain(by_rule).flatten().filter(|holding| !holding.rows.is_never()).map(statement).collect()
 }
 
 /// True for a row of `table` that should have a tenant and has none.
@@ -114,8 +116,7 @@ pub fn spared_by(reach: &Reach, link: &Link) -> Condition {
 fn of_tombstones(reach: &Reach, link: &Link) -> Option<Holding> {
     let ((child, parent), name) = (reach.ends(link), column(reach, link));
     let is_asked = |rule: &&Rule| {
-        let is_settled = rule.detach(link).is_some() || is_listed(&rule.spec.holds, name);
-        parent.has_tombstones() && !is_settled && (rule.role().follows() || rule.lineage().contains(&link.id))
+        keeps_tombstone(reach, rule, link) && (rule.role().follows() || rule.lineage().contains(&link.id))
     };
     let rules = child.rules.iter().filter(is_asked);
     let way = rules.clone().find_map(|rule| falling_back(reach, rule, link))?;
@@ -141,12 +142,66 @@ fn of_tombstones(reach: &Reach, link: &Link) -> Option<Holding> {
     })
 }
 
+/// Whether a row under `rule` that stays would keep a tombstone by `link`, and the policy has not said so.
+fn keeps_tombstone(reach: &Reach, rule: &Rule, link: &Link) -> bool {
+    let is_settled = rule.detach(link).is_some() || is_listed(&rule.spec.holds, column(reach, link));
+    reach.ends(link).1.has_tombstones() && !is_settled
+}
+
+/// A person's note on a template for everyone has a way that decides, and that leads to no tenant.
+fn on_nobodys_thing(reach: &Reach, rule: &Rule, link: &Link) -> Option<Holding> {
+    let (plan, (child, parent), name) = (reach.plan, reach.ends(link), column(reach, link));
+    let is_plain = |rule: &Rule| matches!(rule.role(), Role::Owned | Role::Follows);
+    let is_theirs = rule.lineage().contains(&link.id) || words::names_the_person(name, &parent.relation);
+    if !is_plain(rule) || !is_theirs || link.is_list() || !keeps_tombstone(reach, rule, link) {
+        return None;
+    }
+    let earlier = rule.lineage().into_iter().take_while(|id| *id != link.id).collect_vec();
+    let ends_nowhere = |way: &Link| {
+        let things = reach.ends(way).1;
+        let has_no_way = |rule: &Rule| sql::all![&rule.condition, plan.none_set(things, &rule.lineage())];
+        let wayless = things.rules.iter().filter(|rule| is_plain(rule) && things.id != child.id).map(has_no_way);
+        let leads_there = match sql::any![things.under(|rule| rule.role().is_left_alone()), wayless.collect_vec()] {
+            Condition::Sql(is_nobodys) => {
+                let joins = way.joins(child.columns(), things.columns());
+                format!("EXISTS (SELECT FROM {} WHERE {joins} AND {is_nobodys})", things.scan()).into()
+            }
+            constant => constant,
+        };
+        let ahead = earlier.iter().copied().take_while(|id| plan.links[*id].columns != way.columns).collect_vec();
+        sql::all![plan.none_set(child, &ahead), way.is_set(child), leads_there]
+    };
+    let ways = plan.links_of(&earlier).filter(|way| way.columns != link.columns);
+    let such = sql::any_of(ways.map(ends_nowhere));
+    let filter = sql::all![rule.spec.filter.as_ref().map(|text| sql::expression(text.get_ref())), &such];
+    Some(Holding {
+        fate: Fate::Anonymise,
+        rows: sql::all![
+            has_fate("ob_w", &[Fate::Anonymise]),
+            &rule.condition,
+            such,
+            reach.is_not_listed(child, Condition::Always)
+        ],
+        cause: format!(
+            "whose parent belongs to no tenant would stay, although `{name}` refers to a wiped row of `{}`",
+            parent.name()
+        ),
+        mend: format!(
+            "if such a row belongs with that one, put a copy of its rule before it, with role = \"follows\", parent = {}, \
+             where = {} and no `tenant`",
+            quoted(name),
+            quoted(&filter.to_string())
+        ),
+    })
+}
+
 /// The rule's ways that are asked before `link` and can point at nothing, each with when it decides.
 fn loose_ways<'a>(reach: &Reach<'a>, rule: &Rule, link: &Link) -> Vec<(&'a Link, Condition)> {
     let earlier = rule.lineage().into_iter().take_while(|id| *id != link.id).collect_vec();
     let is_loose = |way: &Link| {
         let is_tenant_column = way.names_tenant && !rule.parents.contains(&way.id);
-        way.can_dangle && !way.is_constraint && !way.is_list() && !is_tenant_column && way.columns != link.columns
+        let can_dangle = way.can_dangle && reach.plan.filter_given_target(way).is_none();
+        can_dangle && !way.is_constraint && !way.is_list() && !is_tenant_column && way.columns != link.columns
     };
     let ways = reach.plan.deciding(reach.ends(link).0, &earlier).filter(|(way, _)| is_loose(way));
     ways.map(|(way, decides)| (&reach.plan.links[way.id], decides)).collect()
