@@ -10,8 +10,6 @@ use crate::catalog::{Family, Relation, words};
 use crate::evidence::sampling::Lookup;
 use crate::policy::writing::{alone_or_listed, quoted, reference, sql_name};
 
-/// What a list of members may be called beside the tenant and the person, as in `tenant_account_joins`.
-const JOINING: [&str; 8] = ["", "to", "has", "join", "link", "map", "relation", "access"];
 /// A membership with one of these set is over.
 const ENDINGS: [&str; 5] = ["deleted", "discarded", "removed", "left", "revoked"];
 /// PaperTrail's name for who made a change. It is all that is left of the way from a deleted row's history.
@@ -64,13 +62,9 @@ pub fn memberships<'s, 'a>(schema: &'s Schema<'a>, entries: &Entries, accounts: 
     lists.into_iter().chain(from_tenants.into_iter().filter(owns)).collect()
 }
 
-/// As `memberships` and `user_organizations` are.
 fn is_named_like_a_list(entries: &Entries, link: &Link) -> bool {
-    let (people, name) = (words::of(&link.parent.bare_name), words::of(&link.child.bare_name));
-    let rest = name.iter().filter(|word| !people.contains(word) && !words::has(word, &JOINING)).cloned().collect_vec();
-    let is_the_tenant = |entry: &Entry| entry.group == Group::Tenant && tenant::names(entry.table).is_meant_by(&rest);
-    let joins_them = name.iter().any(|word| people.contains(word)) && entries.values().any(is_the_tenant);
-    link.child.is_named_like_members() || joins_them
+    let mut tenants = entries.values().filter(|entry| entry.group == Group::Tenant);
+    tenants.any(|entry| tenant::names(entry.table).is_named_like_its_members(link.child, link.parent))
 }
 
 /// The condition under which a row of `list` has been soft-deleted.

@@ -80,8 +80,10 @@ impl<'a> Witness<'a> {
         let rival = rival.filter(|rival| !rival.may_be_chance);
         // A history may be of deleted rows alone, but no table is of deleted tenants alone.
         let is_suspect = rival.is_some() || link.names_tenant && 2 * hits.len() < values.len();
-        let is_proven = is_suspect && (hits.is_empty() || self.outruns(link, &values)?);
         let may_be_chance = hits.keys().flatten().all(|value| !Shape::of(value).is_distinctive());
+        // The newest rows of a queue are deleted too, and any larger table has their small numbers.
+        let can_outrun = link.names_tenant || !may_be_chance;
+        let is_proven = is_suspect && (hits.is_empty() || can_outrun && self.outruns(link, &values)?);
         let is_misnamed = may_be_chance && rival.is_some_and(|rival| suggests(rival.parent));
         Ok((is_proven || is_misnamed).then_some(Objection { is_proven, rival }))
     }
@@ -101,7 +103,7 @@ impl<'a> Witness<'a> {
         })
     }
 
-    /// Whether several of the values are higher than any key, and so were never one.
+    /// Whether several of the values are higher than any key.
     fn outruns(&self, link: &Link, values: &[Tuple]) -> Result<bool> {
         let highest = self.discovery.sample.highest(&self.plan.tables[link.parent].relation, &link.targets[0])?;
         let numbers = values.iter().filter_map(|value| value[0].parse::<i64>().ok());

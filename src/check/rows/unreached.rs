@@ -6,6 +6,7 @@ use itertools::Itertools;
 use super::Witness;
 use crate::catalog::words;
 use crate::diagnostic::{Code, Diagnostic};
+use crate::evidence::discovery::TenantNames;
 use crate::evidence::sampling::Lookup;
 use crate::plan::tombstones::is_tombstone;
 use crate::plan::{Link, Rule, Table, Tenants};
@@ -35,7 +36,7 @@ impl<'a> Witness<'a> {
                         self.spelt(link)
                     );
                     // Beside the staff's own list, one of attendees or of guests may be meant to be left out.
-                    let may_be_meant = key == "through" && listed.iter().any(|list| self.is_list_of_members(list));
+                    let may_be_meant = key == "through" && listed.iter().any(|list| self.lists_the_staff(list));
                     let report = if may_be_meant { Diagnostic::warning } else { Diagnostic::error };
                     found.push(report(Code::OwnerlessRows, message, help).at(rule.span()));
                 }
@@ -51,7 +52,17 @@ impl<'a> Witness<'a> {
 
     pub(super) fn is_list_of_members(&self, link: &'a Link) -> bool {
         let (list, accounts) = (&self.plan.tables[link.child], &self.plan.tables[link.parent].relation);
-        list.relation.is_named_like_members() && words::names_the_person(self.naming(link), accounts)
+        let tenant = TenantNames { table: &self.plan.tenant_table().relation, columns: Vec::new() };
+        tenant.is_named_like_its_members(&list.relation, accounts)
+            && words::names_the_person(self.naming(link), accounts)
+    }
+
+    /// Whether it is a list of members by its name or, whatever it is called, has one row for a person and a tenant.
+    fn lists_the_staff(&self, link: &'a Link) -> bool {
+        let list = &self.plan.tables[link.child];
+        let mut tenants = self.plan.links_of(&list.outgoing).filter(|other| other.names_tenant);
+        self.is_list_of_members(link)
+            || tenants.any(|tenant| list.relation.is_unique_on(&[self.naming(tenant), self.naming(link)]))
     }
 
     fn could_be_listed(&self, table: &Table, link: &'a Link) -> bool {
@@ -81,7 +92,12 @@ impl<'a> Witness<'a> {
         };
         let mut keys =
             (0..self.rows(child).count).filter(is_a_tenants).filter_map(|row| self.values(link, row)).collect_vec();
-        for other in listed {
+        // A part that a shared row points at is that row's, and a tenant's row only uses it.
+        let is_shared_owner = |other: &&Link| {
+            let is_alike = other.targets == link.targets && other.filter.is_none() && !other.is_list();
+            rule.role() == Role::Part && is_alike && self.plan.tables[other.child].is_left_alone()
+        };
+        for other in listed.iter().copied().chain(self.plan.links_of(&table.incoming).filter(is_shared_owner)) {
             let lookup = Lookup::of(&self.plan.tables[other.child].relation, &other.columns.iter().collect_vec());
             let known = if other.is_in_json() { None } else { sample.look_up(&lookup, keys.clone())? };
             let Some(known) = known else { return Ok(false) };

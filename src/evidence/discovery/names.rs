@@ -18,6 +18,9 @@ const PEOPLE: [&str; 10] =
 /// What the table of another's earlier versions ends in.
 const HISTORIES: [&str; 6] = ["aud", "audit", "history", "version", "revision", "archive"];
 
+/// What a list of members may be called beside the tenant and the person, as in `tenant_account_joins`.
+const JOINING: [&str; 8] = ["", "to", "has", "join", "link", "map", "relation", "access"];
+
 /// With fewer letters before `id`, as in `pid` and `uuid`, a table of that name is chance.
 const SHORTEST_STEM: usize = 3;
 
@@ -51,6 +54,15 @@ impl TenantNames<'_> {
         };
         matches!(subject, [word] if word == "tenant" || is_short(word))
             || self.columns.iter().any(|column| words::subject(column).unwrap_or_else(|| words::of(column)) == subject)
+    }
+
+    /// As `memberships` and `user_organizations` are.
+    pub fn is_named_like_its_members(&self, list: &Relation, accounts: &Relation) -> bool {
+        let people = words::of(&accounts.bare_name);
+        let (own, mut rest): (Words, Words) =
+            words::of(&list.bare_name).into_iter().partition(|word| people.contains(word));
+        rest.retain(|word| !words::has(word, &JOINING));
+        list.is_named_like_members() || !own.is_empty() && self.is_meant_by(&rest)
     }
 }
 

@@ -50,7 +50,7 @@ fn the_rows_of_deleted_tenants_say_nothing_against_a_column() {
 }
 
 #[test]
-fn a_reference_to_the_wrong_table_is_refused_or_where_both_have_the_values_questioned() {
+fn a_reference_to_the_wrong_table_is_only_questioned_as_deleted_targets_could_explain_it() {
     let schema = "CREATE TABLE task (id int PRIMARY KEY, org_id int REFERENCES org); CREATE TABLE board (LIKE task INCLUDING ALL);
         CREATE TABLE upload (id int PRIMARY KEY, task_id int);
         INSERT INTO task SELECT n, 2 - n % 2 FROM generate_series(1, 6) n; INSERT INTO board VALUES (1, 2), (2, 1);
@@ -59,7 +59,8 @@ fn a_reference_to_the_wrong_table_is_refused_or_where_both_have_the_values_quest
     let rules =
         [ruled("task", "owned", ""), ruled("board", "owned", ""), ruled("upload", "follows", "parent = 'task_id'")];
     let w = world(&[schema], &[&rules.concat(), &wrong]);
-    let right = w.lines_to_paste("wrong-link");
+    let right = reference("upload(task_id)", "task(id)");
+    w.run(&["check"]).ok().says("warning[wrong-link]").says("to = \"task(id)\"");
     w.sql("INSERT INTO board SELECT generate_series(3, 9), 2");
     assert_eq!(found(&w), "warning[wrong-link]");
     w.edit_policy("parent =", "allow = ['wrong-link']\nparent =");
@@ -137,6 +138,37 @@ fn an_owner_that_a_part_does_not_list_is_found() {
     assert_eq!(found(&w), "");
     w.split(ONE);
     assert_eq!(w.ids("address"), [2, 20]);
+}
+
+#[test]
+fn a_part_that_a_shared_row_has_is_not_the_tenants_that_uses_it() {
+    let schema = "CREATE TABLE address (id int PRIMARY KEY); INSERT INTO address VALUES (1), (2), (3);
+        CREATE TABLE depot (address_id int REFERENCES address); INSERT INTO depot VALUES (3);
+        ALTER TABLE org ADD address_id int REFERENCES address; UPDATE org SET address_id = id;
+        ALTER TABLE fair ADD address_id int DEFAULT 3 REFERENCES address;";
+    for choice in ["holds = 'address_id'", "detach = 'address_id'"] {
+        let rules = [
+            ruled("fair", "owned", ""),
+            ruled("address", "part", "of = 'org(address_id)'"),
+            ruled("depot", "shared", choice),
+        ];
+        let w = world(&[FAIRS, schema], &[&rules.concat()]);
+        assert_eq!(found(&w), "");
+        w.split(ONE);
+        assert_eq!(w.ids("address"), [2, 3]);
+    }
+}
+
+#[test]
+fn a_list_of_guests_is_only_questioned_whatever_the_staffs_list_is_called() {
+    let guests = "CREATE TABLE fair_members (fair_id int REFERENCES fair, user_id int REFERENCES users);
+        INSERT INTO users VALUES (3, 'guest@three.example'); INSERT INTO fair_members VALUES (10, 3);";
+    let rules = staff() + &ruled("fair", "owned", "") + &ruled("fair_members", "follows", "parent = 'fair_id'");
+    for (name, key) in [("user_orgs", "id serial"), ("seats", "PRIMARY KEY (org_id, user_id)")] {
+        let people = PEOPLE.replace("memberships", name).replace("PRIMARY KEY (org_id, user_id)", key);
+        let w = world(&[FAIRS, &people, guests], &[&rules.replace("memberships", name)]);
+        assert_eq!(found(&w), "warning[ownerless-rows]", "{name}");
+    }
 }
 
 #[test]
