@@ -43,6 +43,8 @@ pub struct Entry<'a> {
     pub ways: Vec<Link<'a>>,
     /// The links to the person whose a row is when it has none of those.
     pub persons: Vec<Link<'a>>,
+    /// The conditions under which its first way points into a catalogue, and so at no tenant.
+    pub dead_ends: Vec<&'a str>,
     /// The references that its rule needs, beyond the links that were found.
     pub references: Vec<String>,
     /// The policy has a rule for it already.
@@ -61,8 +63,8 @@ pub struct Body {
 
 impl<'a> Entry<'a> {
     pub fn new(table: &'a Relation, group: Group) -> Entry<'a> {
-        let (body, ways, persons, references) = Default::default();
-        Entry { table, group, body, ways, persons, references, is_known: false }
+        let (body, ways, persons, dead_ends, references) = Default::default();
+        Entry { table, group, body, ways, persons, dead_ends, references, is_known: false }
     }
 
     pub fn known(table: &'a Relation, group: Group) -> Entry<'a> {

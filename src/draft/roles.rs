@@ -77,6 +77,7 @@ pub fn place<'a>(schema: &Schema<'a>, tenant: &Tenant<'a>, given: Vec<Entry<'a>>
     people::add_memberships(schema, &mut entries);
     owned::attach_details(schema, tenant, &mut entries);
     others::place(schema, &mut entries);
+    ways::find_dead_ends(schema, &mut entries);
     ways::detach_pointers(schema, &mut entries);
     schema.relations.iter().filter_map(|relation| entries.remove(&relation.oid)).collect()
 }

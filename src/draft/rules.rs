@@ -16,7 +16,11 @@ pub fn bodies(tenant: &Tenant, entry: &Entry) -> Vec<Body> {
     let [ways, persons] =
         [&entry.ways, &entry.persons].map(|links| links.iter().map(Link::column).unique().collect_vec());
     if entry.follows() {
-        return vec![with(vec![("parent", one_or_list(&ways.into_iter().chain(persons).unique().collect_vec()))])];
+        let parents = ways.iter().chain(&persons).copied().unique().collect_vec();
+        let past_first = (!entry.dead_ends.is_empty() && !persons.is_empty() && parents.len() > 1).then(|| {
+            with(vec![("where", quoted(&entry.dead_ends.join(" OR "))), ("parent", one_or_list(&parents[1..]))])
+        });
+        return past_first.into_iter().chain([with(vec![("parent", one_or_list(&parents))])]).collect();
     }
     let implied = tenant.spellings.iter().copied().filter(|name| entry.table.column(name).is_some()).collect_vec();
     let mut keys = Vec::from_iter((!ways.is_empty() && ways != implied).then(|| ("tenant", one_or_list(&ways))));

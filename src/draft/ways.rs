@@ -162,6 +162,18 @@ fn ask_about_rivals(schema: &Schema, tenant: &Tenant, entry: &mut Entry) {
     entry.ask_about_rivals(first.column(), &rivals);
 }
 
+/// A person's note on a template for everyone is theirs, although the column that names the template is set.
+pub fn find_dead_ends<'a>(schema: &Schema<'a>, entries: &mut Entries<'a>) {
+    for table in schema.tables() {
+        let first = entries[&table.oid].ways.first().map(Link::column);
+        let is_dead_end =
+            |link: &&Link| Some(link.column()) == first && entries[&link.parent.oid].group == Group::Catalogues;
+        let links = schema.from(table).iter().filter(is_dead_end);
+        let filters = links.filter_map(|link| link.found?.filter.as_deref()).collect();
+        entries.get_mut(&table.oid).expect("every table is placed").dead_ends = filters;
+    }
+}
+
 /// Lets go of what a row only lists or remembers. Holding it would keep a departed tenant's rows for good.
 pub fn detach_pointers<'a>(schema: &Schema<'a>, entries: &mut Entries<'a>) {
     for table in schema.tables() {

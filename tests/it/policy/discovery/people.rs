@@ -149,3 +149,14 @@ fn a_persons_address_is_no_part_of_the_order_that_used_it() {
     w.split(ONE);
     assert_eq!((w.ids("addresses"), w.count("orders")), (vec![3], 0));
 }
+
+#[test]
+fn a_persons_note_on_an_entry_of_a_catalogue_goes_with_them() {
+    let notes = "CREATE TABLE template (id int PRIMARY KEY); INSERT INTO template VALUES (1);
+        CREATE TABLE note (id int PRIMARY KEY, user_id int NOT NULL REFERENCES users, notable_type text NOT NULL, notable_id int NOT NULL);
+        INSERT INTO note VALUES (1, 1, 'Fair', 10), (2, 2, 'Fair', 20), (3, 1, 'Template', 1), (4, 2, 'Template', 1);";
+    let w = world(&[PEOPLE, FAIRS, notes], &[]);
+    w.accept_draft();
+    w.split(ONE);
+    assert_eq!((w.ids("note"), w.ids("users")), (vec![2, 4], vec![2]));
+}
