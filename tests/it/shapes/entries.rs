@@ -230,7 +230,10 @@ fn a_date_that_a_trigger_derives_outlasts_the_rows_that_gave_it() {
 
 #[test]
 fn so_does_a_claim() {
-    let s = Shape::new(ROLLED_UP, &rolled_up("retain = '5y'; claimed = 'charges > 0'"));
+    let notes = "CREATE TABLE notes (id int PRIMARY KEY, org_id int, client_id int REFERENCES clients);
+                 INSERT INTO notes VALUES (1, 1, 1)";
+    let policy = rolled_up("retain = '5y'; claimed = 'charges > 0'") + &rule("notes", "record", "object = 'client_id'");
+    let s = Shape::new(&format!("{ROLLED_UP}{notes}"), &policy);
     s.leave(ACME);
     assert_eq!((s.ids("clients"), s.ids("charges"), s.vault()), (vec![1, 2, 3], vec![3], vec![]));
 }
