@@ -6,7 +6,7 @@ pub mod rewipe;
 mod search;
 pub mod sweep;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
@@ -47,6 +47,9 @@ pub struct Report {
     /// The tenants whose repeat split was refused. A late record of theirs may yet lengthen a block's life.
     #[serde(skip)]
     unsplit: Vec<String>,
+    /// Those whose last repeat split succeeded. The search passes over a departed tenant's rows, so it can clear no other.
+    #[serde(skip)]
+    settled: HashSet<String>,
 }
 
 impl Report {
@@ -171,6 +174,7 @@ async fn work(app: &App, plan: &Arc<Plan>, drain: Drain) -> Result<Report> {
             report.note("sweep", swept)?;
         }
         app.off_thread(ledger::hold).await?;
+        report.settled.clear();
         for plan in &plans {
             let repeated = repeat::for_all(app, plan, &mut report, Goal::Repeat).await;
             report.note("split again", repeated)?;
@@ -185,6 +189,7 @@ async fn work(app: &App, plan: &Arc<Plan>, drain: Drain) -> Result<Report> {
             report.problems.insert(format!(
                 "rows were still changing after {MOST_PASSES} passes; a trigger may be writing new ones"
             ));
+            report.settled.clear();
             break;
         }
     }
@@ -206,7 +211,7 @@ async fn work(app: &App, plan: &Arc<Plan>, drain: Drain) -> Result<Report> {
     // Last, so that what this cleanup removes is no trace.
     let mut open = Vec::new();
     for plan in &plans {
-        open.extend(repeat::open_tenants(app, plan).await?);
+        open.extend(repeat::open_tenants(app, plan).await?.into_iter().filter(|key| report.settled.contains(key)));
     }
     // An erasure's plan takes tenants' keys too.
     let plan = plans.pop();

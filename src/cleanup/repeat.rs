@@ -109,6 +109,7 @@ pub(super) async fn for_all(app: &App, plan: &Arc<Plan>, report: &mut Report, go
             outcome => {
                 let has_failed = outcome.as_ref().is_err_and(|error| doubts::behind(error).is_none());
                 report.unsplit.extend((has_failed && goal == Goal::Repeat).then(|| keys[0].clone()));
+                report.settled.extend(keys.iter().filter(|_| outcome.is_ok() && goal == Goal::Repeat).cloned());
                 report.note(&format!("{what} for tenant {}", keys[0]), outcome)?;
             }
         }

@@ -29,7 +29,7 @@ struct Pass {
     marks: Vec<Marks>,
 }
 
-/// `open` are the departed tenants that the cleanup may touch.
+/// `open` are the departed tenants that the cleanup may touch, and has split again.
 pub(super) fn all(session: &Session, mut open: Vec<String>) -> Result<()> {
     let (app, began) = (session.app, Instant::now());
     let has_time = || began.elapsed() < app.settings.cleanup.search_budget;
@@ -121,7 +121,7 @@ fn save(app: &App, started_at: DateTime<Utc>, requests: &[i64], progress: &Progr
 fn conclude(conn: &mut PgConnection, started_at: DateTime<Utc>, requests: &[i64], search: &Search) -> Result<()> {
     let mut clean = Vec::new();
     for (request, findings) in requests.iter().zip(search.findings()) {
-        record::put(conn, *request, started_at, &findings)?;
+        record::put(conn, *request, started_at, &findings, &[])?;
         clean.extend(findings.is_clean().then_some(*request));
     }
     let theirs = "offboard.decommission_requests r WHERE r.id = ANY ($1) AND r.tenant_key = marks.tenant_id";

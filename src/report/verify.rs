@@ -90,18 +90,17 @@ pub async fn remains(app: &App, plan: &Arc<Plan>, id: String) -> Result<Verified
     let plan = plan.clone();
     let look = move |app: &App| {
         let session = files::Session::new(app, Some(plan));
-        Ok((files::remaining(&session, &key)?, search(&session, &key)?))
+        found.extend(files::remaining(&session, &key)?.into_iter().map(|files| Remains {
+            place: format!("store {}", files.store),
+            count: files.count,
+            explained: files.reason.is_some(),
+            reason: files.reason.unwrap_or("files that no row names").to_owned(),
+            remedy: None,
+        }));
+        found.retain(|remains| remains.count > 0);
+        search(&session, &key, is_held, found)
     };
-    let (in_stores, (searched, has_marks)) = app.off_thread(look).await?;
-    found.extend(in_stores.into_iter().map(|files| Remains {
-        place: format!("store {}", files.store),
-        count: files.count,
-        explained: files.reason.is_some(),
-        reason: files.reason.unwrap_or("files that no row names").to_owned(),
-        remedy: None,
-    }));
-    found.retain(|remains| remains.count > 0);
-    found.extend(searched);
+    let (mut found, has_marks) = app.off_thread(look).await?;
     // A hold is no reason for a trace, since nothing removes one when the hold ends.
     for remains in found.iter_mut().filter(|remains| is_held && !remains.explained && remains.remedy.is_none()) {
         (remains.explained, remains.reason) = (true, "the tenant is under a legal hold".to_owned());
@@ -110,8 +109,8 @@ pub async fn remains(app: &App, plan: &Arc<Plan>, id: String) -> Result<Verified
     Ok(Verified { unexplained, remains: found, has_marks })
 }
 
-/// What the data itself shows, whatever the policy says; and whether the tenant's marks were there to search for.
-fn search(session: &files::Session, key: &str) -> Result<(Vec<Remains>, bool)> {
+/// `known`, with what the data itself shows, whatever the policy says; and whether there were marks to search for.
+fn search(session: &files::Session, key: &str, is_held: bool, known: Vec<Remains>) -> Result<(Vec<Remains>, bool)> {
     let (app, plan, seal) = (session.app, session.plan()?, session.app.seal()?);
     let (began, Departure { request, marks, has_marks }, stale) = app.db.blocking(|conn| {
         let departure = stored::of_departed(conn, plan, &seal, key)?;
@@ -120,8 +119,11 @@ fn search(session: &files::Session, key: &str) -> Result<(Vec<Remains>, bool)> {
     let mut search = Search::new(&mut Line::Pool(app), plan, vec![marks])?;
     while search.step(session)? {}
     let findings = search.findings().remove(0);
-    if has_marks {
-        app.db.blocking(|conn| record::put(conn, request, began, &findings))?;
+    let overdue = known.iter().filter(|it| !it.explained).map(|it| (it.place.clone(), it.count)).collect_vec();
+    // What a hold keeps is no failure, and yet the search has not cleared the tenant.
+    let is_undecided = is_held && !overdue.is_empty() && findings.is_clean();
+    if has_marks && !is_undecided {
+        app.db.blocking(|conn| record::put(conn, request, began, &findings, if is_held { &[] } else { &overdue }))?;
     }
     let found = findings.0.into_iter().map(|Finding { place, count, reason, remedy, .. }| Remains {
         place,
@@ -131,7 +133,7 @@ fn search(session: &files::Session, key: &str) -> Result<(Vec<Remains>, bool)> {
         remedy,
     });
     let stale = statistics::in_words(&stale).into_iter().map(|why| explained("pg_stats", 0, why));
-    Ok((found.chain(stale).collect(), has_marks))
+    Ok((known.into_iter().chain(found).chain(stale).collect(), has_marks))
 }
 
 fn in_database(conn: &mut PgConnection, plan: &Plan, settings: &Settings, key: &str) -> Result<Vec<Remains>> {
@@ -185,7 +187,7 @@ fn in_database(conn: &mut PgConnection, plan: &Plan, settings: &Settings, key: &
 }
 
 /// The rows that name the tenant, and that the policy leaves alone.
-fn shared(conn: &mut PgConnection, plan: &Plan, scope: &Scope) -> Result<Vec<Remains>> {
+pub(super) fn shared(conn: &mut PgConnection, plan: &Plan, scope: &Scope) -> Result<Vec<Remains>> {
     let mut found = Vec::new();
     for (table, rule) in plan.rules() {
         if let (Some(theirs), Some(reason)) = (plan.names_tenant(table, rule), &rule.spec.reason) {

@@ -29,12 +29,21 @@ const SELECT: &str = "SELECT tenant_key AS tenant_id, searched_at, traces, unrea
 pub const FAILED: &str = "SELECT request_id FROM offboard.searches WHERE places <> '{}' \
     AND request_id IN (SELECT request_id FROM offboard.departed_tenants JOIN offboard.marks USING (tenant_id))";
 
-/// Of two searches that overlap, the one that began later stands.
-pub fn put(conn: &mut PgConnection, request: i64, began: DateTime<Utc>, findings: &Findings) -> Result<()> {
-    let traces: u64 = findings.failing().filter_map(|finding| finding.count).sum();
+/// Of two searches that overlap, the one that began later stands. `overdue` has the places and the numbers of the
+/// tenant's own rows and files that should have gone.
+pub fn put(
+    conn: &mut PgConnection,
+    request: i64,
+    began: DateTime<Utc>,
+    findings: &Findings,
+    overdue: &[(String, u64)],
+) -> Result<()> {
+    let failing = findings.failing().map(|finding| (finding.place.clone(), finding.count.unwrap_or_default()));
+    let failing = failing.chain(overdue.iter().cloned()).collect_vec();
+    let traces: u64 = failing.iter().map(|(_, count)| count).sum();
     let allowed: u64 = findings.0.iter().filter(|finding| finding.is_allowed).filter_map(|finding| finding.count).sum();
     let unread = findings.0.iter().filter(|finding| finding.count.is_none()).count();
-    let places = findings.failing().map(|finding| finding.place.clone()).unique().collect_vec();
+    let places = failing.into_iter().map(|(place, _)| place).unique().collect_vec();
     query(
         "INSERT INTO offboard.searches VALUES ($1, $2::timestamptz, $3, $4, $5, $6) ON CONFLICT (request_id) DO UPDATE \
          SET searched_at = excluded.searched_at, traces = $3, unread = $4, places = $5, allowed = $6 \

@@ -1,7 +1,7 @@
 //! The cleanup's search, and the life of marks.
 
-use super::{LEAVER, failing, problems, world};
-use crate::shapes::ACME;
+use super::{LEAVER, failing, problems, shared, world};
+use crate::shapes::{ACME, reference, rule};
 use crate::support::World;
 
 fn with_marks(w: &World) -> Vec<String> {
@@ -84,4 +84,52 @@ fn a_search_that_runs_out_of_time_goes_on_where_it_stopped_and_starts_a_rewritte
     w.cleanup();
     assert_eq!(w.rows("SELECT traces, places::text FROM offboard.searches"), ["2|{log.line}"]);
     assert_eq!(w.count("offboard.search_progress"), 0);
+}
+
+#[test]
+fn a_tenant_whose_repeat_split_fails_or_is_in_doubt_is_not_cleared_and_keeps_its_marks() {
+    let refusing = "CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'append only'; END $$;
+                    CREATE TRIGGER refuse BEFORE DELETE ON audit FOR EACH ROW EXECUTE FUNCTION refuse()";
+    let doubtful = "ALTER TABLE audit ADD about int REFERENCES users DEFAULT 8";
+    for (schema, mended) in [
+        (refusing, rule("audit", "follows", "parent = 'actor'")),
+        (doubtful, rule("audit", "owned", "tenant = 'actor'")),
+    ] {
+        let w = world(
+            &format!(
+                "CREATE TABLE audit (id int PRIMARY KEY, actor int, line text);
+                 INSERT INTO audit VALUES (1, 7, 'ann@first.example'), (2, 8, 'bob@second.example'); {schema}"
+            ),
+            &shared("audit"),
+        );
+        w.edit_policy("through = 'members'", "");
+        w.sql("ALTER TABLE users ADD org_id int REFERENCES orgs; UPDATE users SET org_id = CASE id WHEN 7 THEN 41 ELSE 2 END");
+        w.split(LEAVER);
+        w.split(ACME);
+        let mended = mended + &reference("audit(actor)", "users(id)");
+        w.edit_policy(&shared("audit"), &mended);
+        w.run(&["approve", "policy", "--yes"]).ok();
+        w.run(&["cleanup"]).exits(1).says("tenant 41");
+        assert_eq!(with_marks(&w), ["41"]);
+        assert_eq!(w.rows("SELECT request_id, traces FROM offboard.searches"), ["2|0"]);
+
+        w.edit_policy(&mended, &shared("audit"));
+        assert_eq!((failing(&w, LEAVER), w.ids("audit")), (vec!["audit.line 1".to_owned()], vec![1, 2]));
+    }
+}
+
+#[test]
+fn verify_records_no_clean_search_while_rows_are_overdue() {
+    let w = world("", "");
+    w.split(LEAVER);
+    w.sql("CREATE TABLE late (id int PRIMARY KEY, org_id int); INSERT INTO late VALUES (1, 41), (2, 2)");
+    w.set_policy(&(w.read("policy.toml") + &rule("late", "owned", "")));
+    w.run(&["approve", "policy", "--yes"]);
+    let recorded = || w.rows("SELECT traces, places::text FROM offboard.searches");
+    w.run(&["hold", "add", "--tenant", LEAVER.0, "--reason", "a dispute"]).ok();
+    assert_eq!((failing(&w, LEAVER).len(), recorded().len()), (0, 0));
+    w.run(&["hold", "lift", "--tenant", LEAVER.0, "--reason", "settled"]).ok();
+    assert_eq!([failing(&w, LEAVER), recorded()], [["late 1"], ["1|{late}"]]);
+    w.cleanup();
+    assert_eq!((recorded(), w.ids("late")), (vec!["0|{}".to_owned()], vec![2]));
 }
