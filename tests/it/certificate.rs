@@ -230,3 +230,17 @@ fn it_lists_no_archive_that_was_never_written() {
     w.sql("INSERT INTO offboard.exports (key, sealed, request_id, tenant_id, store, expires_at) VALUES ('k', '', 1, '1', 'default', 'tomorrow')");
     assert_eq!(issue(&w, "proof").0["exports_kept_until"], json!([]));
 }
+
+#[test]
+fn it_counts_the_shared_rows_that_name_the_tenant_or_says_that_it_could_not() {
+    let w = World::papers();
+    w.sql("CREATE TABLE payouts (org_id int); INSERT INTO payouts VALUES (1), (1), (2)");
+    w.set_policy(&(w.read("policy.toml") + "\n[[rule]]\ntable = 'payouts'\nrole = 'shared'\nreason = 'inner books'"));
+    w.split(ONE);
+    let (json, page) = issue(&w, "first");
+    assert_eq!(json["shared"], json!({ "payouts": 2 }));
+    assert!(page.contains("id (2 of payouts) remain.") && !page.contains("inner"), "{page}");
+
+    w.set_policy("[");
+    assert!(issue(&w, "second").1.contains("id could not be counted."));
+}

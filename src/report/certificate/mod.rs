@@ -12,13 +12,14 @@ use diesel::PgConnection;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::verify;
 use crate::app::App;
-use crate::db::query;
+use crate::db::{self, query};
 use crate::declined::refuse;
 use crate::plan::Plan;
 use crate::requests::{Request, State};
 use crate::split::receipt::Counts;
-use crate::tenants::departed;
+use crate::tenants::departed::{self, Scope};
 use crate::vault;
 
 type Time = DateTime<Utc>;
@@ -48,6 +49,8 @@ pub struct Certificate {
     pub final_at: Option<Time>,
     pub undo_until: Option<Time>,
     pub export: Option<Export>,
+    /// By table, the shared rows that have the tenant's key. `None` if they could not be counted.
+    pub shared: Option<BTreeMap<String, u64>>,
     pub is_held: bool,
     pub backups_lapse_at: Option<Time>,
     #[serde(flatten)]
@@ -216,10 +219,22 @@ pub fn read(conn: &mut PgConnection, app: &App, request: &Request) -> Result<Cer
         files: Files::deserialize(Value::Object(receipt.files))?,
         final_at: request.final_at,
         undo_until: request.undo_until,
+        shared: shared(conn, plan.as_ref(), request),
         is_held: departed::is_held(conn, request.tenant())?,
         backups_lapse_at: settings.backups.and_then(lapse),
         today,
     })
+}
+
+/// A policy or a grant that needs mending does not keep the certificate back.
+fn shared(conn: &mut PgConnection, plan: Option<&Plan>, request: &Request) -> Option<BTreeMap<String, u64>> {
+    let mut tables = BTreeMap::new();
+    if request.person().is_none() {
+        let (plan, scope) = (plan?, Scope::only(request.tenant()));
+        let found = db::rehearse(conn, |conn| verify::shared(conn, plan, &scope)).ok()?;
+        found.into_iter().filter(|it| it.count > 0).for_each(|it| *tables.entry(it.place).or_default() += it.count);
+    }
+    Some(tables)
 }
 
 fn why(conn: &mut PgConnection, plan: Option<&Plan>, kept: &Kept) -> Result<String> {

@@ -1,5 +1,7 @@
 //! The certificate in plain words, the same in the signed file and on the page.
 
+use std::collections::BTreeMap;
+
 use itertools::Itertools;
 use serde::Serialize;
 
@@ -110,7 +112,9 @@ impl Certificate {
                 "These are locked away, each with its history in one block. The application cannot see a block, and it is destroyed at its date."
             }
         };
-        let anonymised = today.anonymised.iter().map(|(table, rows)| format!("{rows} of {table}")).join(", ");
+        let list =
+            |all: &BTreeMap<String, u64>| all.iter().map(|(table, rows)| format!("{rows} of {table}")).join(", ");
+        let anonymised = list(&today.anonymised);
         let notes = [
             some(
                 if today.kept.is_empty() { 0 } else { files.blocked + files.older_versions + files.archived },
@@ -122,6 +126,11 @@ impl Certificate {
                     "Wiped records ({anonymised}) remain while others refer to them. They may keep a signer's name."
                 )
             }),
+            match &self.shared {
+                Some(all) if all.is_empty() => None,
+                Some(all) => Some(format!("Shared records that bear the tenant's id ({}) remain.", list(all))),
+                None => Some("Shared records that bear the tenant's id could not be counted.".to_owned()),
+            },
             some(today.written_since, "wiped record", "written to again since, so that personal details may be back"),
             some(
                 self.total(|it| it.held),
