@@ -113,6 +113,8 @@ fn the_overview_has_its_chart_and_the_certificate_prints_on_one_page() {
          FROM pets WHERE id >= 100",
         NORTH.0
     ));
+    w.sql("CREATE TABLE payouts AS SELECT id AS clinic_id FROM clinics");
+    w.set_policy(&(w.read("policy.toml") + "\n[[rule]]\ntable = 'payouts'\nrole = 'shared'\nreason = 'our books'"));
     let api = w.api();
     api.delete(NORTH).is(200);
     w.sql(
@@ -131,6 +133,7 @@ fn the_overview_has_its_chart_and_the_certificate_prints_on_one_page() {
     let paper = results().join("certificate.pdf");
     photograph(&api, "/requests/1", "certificate", &[format!("--print-to-pdf={}", paper.display())])
         .says("Certificate of decommissioning")
+        .says("1 of payouts")
         .says("803 blocked");
     let pdf = String::from_utf8_lossy(&std::fs::read(paper).unwrap()).into_owned();
     assert_eq!(pdf.matches("/Type /Page\n").count(), 1);
