@@ -33,6 +33,10 @@ const LOGINS: &str = "login username";
 const COMMON: usize = 3;
 /// A word with fewer letters may be anybody's surname, or in any sentence.
 const RARE_WORD: usize = 12;
+/// More words before `<address>` are a sentence.
+const LONGEST_NAME: usize = 4;
+/// Of one value, so that a mailing list does not crowd out the other rows.
+const MOST_ADDRESSES: usize = 20;
 
 static ADDRESS: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"[[:alnum:]._%+'\x80-\x{10ffff}-]+@[^\s@<>,;:()\\/'\x22]+\.[[:alpha:]]{2,}").unwrap());
@@ -67,11 +71,17 @@ pub fn sources<'a>(plan: &'a Plan, table: &'a Table) -> Vec<Source<'a>> {
 
 /// The column that others would point at: the key, or what it has beside a time or a tenant.
 fn key_column(table: &Table) -> Option<&Column> {
-    let parts = table.key.iter().filter(|part| !part.is_time()).collect_vec();
-    match parts[..] {
-        [only] => Some(only).filter(|only| only.is_text() || matches!(only.family, Family::Integer | Family::Uuid)),
-        _ => parts.into_iter().find(|part| part.name == "id" && part.family == Family::Uuid),
-    }
+    let key = only_key(table).or_else(|| table.key.iter().find(|part| part.name == "id"));
+    key.filter(|key| key.is_text() || matches!(key.family, Family::Integer | Family::Uuid))
+}
+
+fn only_key(table: &Table) -> Option<&Column> {
+    table.key.iter().filter(|part| !part.is_time()).exactly_one().ok()
+}
+
+/// Where each tenant numbers its own rows, a plain `id` is as likely a neighbour's.
+fn is_own_key(table: &Table, key: &str) -> bool {
+    only_key(table).is_some() || of_key(key).is_some_and(|print| !print.is_plain())
 }
 
 /// The SQL `value` of `column`; for a surname, after the given name, since neither tells much alone.
@@ -91,14 +101,11 @@ impl Source<'_> {
         if self.is_key {
             let (addresses, keys): (Vec<&str>, Vec<&str>) = values.iter().partition(|value| is_address(value));
             marks.add(table, column, Kind::Address, addresses.into_iter().filter_map(of_address));
-            return marks.add(table, column, Kind::Key, keys.into_iter().flat_map(of_key));
+            let keys = keys.into_iter().filter(|key| is_own_key(self.table, key));
+            return marks.add(table, column, Kind::Key, keys.flat_map(of_key));
         } else if self.is_kept(wiped_by) {
             return;
         }
-        let found = values.iter().filter(|value| value.contains('@') && (wiped_by.is_some() || is_address(value)));
-        let addresses = found.flat_map(|value| ADDRESS.find_iter(value)).filter(|_| !self.is_named(SENDERS));
-        marks.add(table, column, Kind::Address, addresses.filter_map(|found| of_address(found.as_str())));
-
         let others = values.iter().copied().filter(|value| !is_address(value)).counts();
         let others = others.into_iter().filter(|(_, count)| *count < COMMON).map(|(value, _)| value);
         let is_personal = wiped_by.is_some() || is_among(&squeezed(column), PERSONAL);
@@ -113,7 +120,7 @@ impl Source<'_> {
         }
     }
 
-    /// The same for the files that `values` name, each given with its row's key.
+    /// The same for the addresses and the files that `values` name, however long. Each is given with its row's key.
     pub fn add_files<'v>(
         &self,
         marks: &mut Marks,
@@ -124,7 +131,12 @@ impl Source<'_> {
         if self.is_key || self.is_kept(wiped_by) {
             return;
         }
-        let values = values.filter(|(_, value)| !is_stand_in(value)).collect_vec();
+        let mut values = values.collect_vec();
+        if !self.is_named(SENDERS) {
+            let found = values.iter().flat_map(|(_, value)| addresses(value, wiped_by.is_some()));
+            marks.add(table.name(), column, Kind::Address, found.filter_map(of_address));
+        }
+        values.retain(|(_, value)| !is_stand_in(value));
         if table.file_sources().any(|source| source.column == Some(column)) {
             marks.add(table.name(), column, Kind::Value, values.iter().filter_map(|(_, value)| files::of_key(value)));
         }
@@ -134,7 +146,9 @@ impl Source<'_> {
                 table.name(),
                 column,
                 Kind::File,
-                values.iter().filter_map(|(key, name)| files::of_name((*key)?, name)),
+                values.iter().filter_map(|(key, name)| {
+                    files::of_name((*key)?, name).filter(|_| key.is_some_and(|key| is_own_key(table, key)))
+                }),
             );
         }
         marks.add(table.name(), column, Kind::File, values.iter().flat_map(|(_, value)| files::mentioned(value)));
@@ -162,7 +176,7 @@ impl Source<'_> {
     }
 
     fn is_named(&self, words: &str) -> bool {
-        self.column.name.to_snake_case().split('_').any(|word| is_among(word, words))
+        has_word(&self.column.name, words)
     }
 }
 
@@ -201,11 +215,40 @@ fn is_stand_in(value: &str) -> bool {
     !value.contains(' ')
         && file.contains('.')
         && !folders.contains(|c: char| c.is_ascii_digit())
-        && file.to_snake_case().split('_').any(|word| is_among(word, STAND_INS))
+        && has_word(file, STAND_INS)
 }
 
 fn is_address(value: &str) -> bool {
     value.contains('@') && ADDRESS.find(value).is_some_and(|found| found.len() == value.trim().len())
+}
+
+/// Any address in a wiped value is its person's. Elsewhere, one in prose may be anybody's.
+fn addresses(value: &str, is_wiped: bool) -> impl Iterator<Item = &str> {
+    let found = value.contains('@').then(|| ADDRESS.find_iter(value)).into_iter().flatten();
+    let found = found.filter(move |found| is_wiped || is_an_item(&value[..found.start()], &value[found.end()..]));
+    found.take(if is_wiped { usize::MAX } else { MOST_ADDRESSES }).map(|found| found.as_str())
+}
+
+/// Whether the address between these, with the name in `Name <address>`, is a whole value, array element or JSON string.
+fn is_an_item(mut before: &str, mut after: &str) -> bool {
+    let (opening, closing): (&[char], &[char]) = match before.trim_start().as_bytes() {
+        [b'{', ..] if before.ends_with(['{', ',']) => (&['{', ','], &[',', '}']),
+        [b'[' | b'{', ..] => (&['"'], &['"']),
+        _ => (&[], &[]),
+    };
+    if let Some((named, rest)) = before.strip_suffix('<').zip(after.strip_prefix('>')) {
+        let start = named.rfind(opening).map_or(0, |at| at + 1);
+        if named[start..].split_whitespace().nth(LONGEST_NAME).is_none() {
+            (before, after) = (&named[..start], rest);
+        }
+    }
+    let field = before.strip_suffix('"').and_then(|rest| rest.trim_end_matches([' ', '[']).strip_suffix("\":"));
+    (before.trim().is_empty() && after.trim().is_empty() || before.ends_with(opening) && after.starts_with(closing))
+        && !field.and_then(|field| field.rsplit('"').next()).is_some_and(|name| has_word(name, SENDERS))
+}
+
+fn has_word(name: &str, words: &str) -> bool {
+    name.to_snake_case().split('_').any(|word| is_among(word, words))
 }
 
 pub fn is_among(word: &str, words: &str) -> bool {
