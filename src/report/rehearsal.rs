@@ -11,13 +11,13 @@ use crate::db;
 use crate::evidence::doubts::{self, Doubt};
 use crate::evidence::marks::stored;
 use crate::evidence::search::{self, Findings};
+use crate::policy::Role;
 use crate::seal::Seal;
 use crate::split::decide::work::has_fate;
 use crate::split::decide::{Decision, marks};
 use crate::split::job::Job;
 use crate::split::rehearsal::{self, TooLarge};
 use crate::split::{Fate, Goal};
-use crate::sql::Condition;
 
 #[derive(Clone)]
 pub struct Rehearse {
@@ -61,7 +61,8 @@ impl Rehearse {
         let is_accounted_for = has_fate("ob_x", &[Fate::Block, Fate::Delete, Fate::Anonymise, Fate::Held]);
         search::on(conn, reach.plan, marks, &|table| match reach.lists(table) {
             true => table.is_listed(&*is_accounted_for).into(),
-            false => Condition::Never,
+            // The split would refresh it.
+            false => table.under(|rule| rule.role() == Role::View),
         })
     }
 }

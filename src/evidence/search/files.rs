@@ -104,6 +104,8 @@ impl Search<'_> {
         for folder in file.rsplit_once('/')?.0.split('/') {
             let after_a_word =
                 folder.find(['_', '-']).map(|at| folder.split_at(at + 1)).filter(|(word, _)| is_bare(word));
+            // A plain key is the tenant's only under its name: in `users/41/` it is a user's.
+            let named = self.marks_in(&format!("{above}{folder}/"), &mut scratch);
             let mut has_a_mark = false;
             for (word, value) in [("", folder)].into_iter().chain(after_a_word) {
                 let mut column = None;
@@ -112,7 +114,7 @@ impl Search<'_> {
                     let is_key = origin.table == Some(TENANT_TABLE) && origin.column == self.plan.tenant_key().name;
                     has_a_mark = true;
                     match origin.kind {
-                        Kind::Key if is_whole && is_key => column = Some("id"),
+                        Kind::Key if is_whole && is_key && named.contains(&mark) => column = Some("id"),
                         Kind::Name if is_whole => column = Some(&origin.column),
                         _ => {}
                     }

@@ -1,6 +1,6 @@
 //! What a search found of one tenant, in words. No value is among them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 use serde::Serialize;
@@ -19,6 +19,9 @@ use crate::words::count;
 
 const SHOWN_ORIGINS: usize = 3;
 const OWED: &str = "these rows are the system tenant's own, and it owes the erasure. Delete or blank the values";
+const UNWIPED: &str = "these rows were wiped, and a trigger or a later write has left values in this column. Stop that, \
+                       blank them, and wipe the rows again with `offboard approve`";
+const THEN: &str = "and for a tenant that has left run `offboard approve` and `offboard cleanup`";
 const UNLINKED: &str = ". If the column only looks like a link, list it under `unlinked`";
 
 #[derive(Debug, Default, Serialize)]
@@ -73,6 +76,7 @@ impl Search<'_> {
 
     /// `table` is `None` for a store.
     fn add(&self, all: &mut [Findings], name: &str, table: Option<&Table>, place: &Place) {
+        let tally = &self.progress.tally;
         let is_allowed = table.unwrap_or(self.plan.tenant_table()).allows(Code::Trace);
         let or_allow = |remedy: String| {
             let rule = table.filter(|table| table.id != TENANT_TABLE).map_or("[tenant]", |_| "its rule");
@@ -84,16 +88,17 @@ impl Search<'_> {
                 None => format!("{name} {column}").trim_end().to_owned(),
             };
             for (whose, counts) in counts {
-                for ((tenant, is_disproved), (rows, origins)) in self.by_tenant(counts) {
-                    let what = origins.into_iter().map(describe).unique().take(SHOWN_ORIGINS).join(", ");
-                    let is_allowed = is_allowed && !is_disproved && matches!(whose, Whose::Nobody | Whose::Platform);
-                    let (reason, remedy) = match whose {
-                        Whose::Nobody if is_disproved => (format!("{what}, which a row that stays has too"), None),
-                        _ if is_disproved => continue,
-                        _ if is_allowed => (format!("a trace that the policy allows: {what}"), None),
-                        Whose::Nobody => (format!("a trace: {what}"), or_allow(remedy(table, name, column))),
-                        Whose::Platform => (format!("a trace: {what}"), or_allow(OWED.to_owned())),
-                        whose => (format!("{}: {what}", whereabouts(*whose, table.is_some())), None),
+                let excused = if *whose == Whose::View { &tally.in_tables } else { &tally.disproved };
+                for ((tenant, is_excused), (rows, origins)) in self.by_tenant(counts, excused) {
+                    let what = origins.iter().copied().map(describe).unique().take(SHOWN_ORIGINS).join(", ");
+                    let mend = remedy(*whose, table, name, column, &origins).filter(|_| !is_excused);
+                    let is_allowed = is_allowed && mend.is_some();
+                    let (reason, remedy) = match (whose, mend) {
+                        (_, Some(_)) if is_allowed => (format!("a trace that the policy allows: {what}"), None),
+                        (_, Some(mend)) => (format!("a trace: {what}"), or_allow(mend)),
+                        (Whose::Nobody, _) => (format!("{what}, which a row that stays has too"), None),
+                        _ if is_excused && *whose != Whose::View => continue,
+                        _ => (format!("{}: {what}", whereabouts(*whose, table.is_some())), None),
                     };
                     all[tenant].0.push(Finding { place: place.clone(), count: Some(rows), reason, remedy, is_allowed });
                 }
@@ -116,13 +121,12 @@ impl Search<'_> {
         }
     }
 
-    /// By tenant and by whether the marks were disproved: in how many rows they are, and where they come from.
-    fn by_tenant(&self, counts: &Counts) -> BTreeMap<(usize, bool), (u64, Vec<&Origin>)> {
+    /// By tenant and by whether the marks are among `excused`: in how many rows they are, and where they come from.
+    fn by_tenant(&self, counts: &Counts, excused: &BTreeSet<MarkId>) -> BTreeMap<(usize, bool), (u64, Vec<&Origin>)> {
         let mut groups: BTreeMap<(usize, bool), (u64, Vec<&Origin>)> = BTreeMap::new();
-        let is_disproved = |mark: &MarkId| self.progress.tally.disproved.contains(mark);
         for (mark, rows) in &counts.by_mark {
             let origin = self.index.origin(*mark);
-            let group = groups.entry((origin.tenant, is_disproved(mark))).or_default();
+            let group = groups.entry((origin.tenant, excused.contains(mark))).or_default();
             // A row may have several marks.
             group.0 = (group.0 + rows).min(counts.by_tenant[&origin.tenant]);
             group.1.push(origin);
@@ -156,21 +160,38 @@ fn whereabouts(whose: Whose, is_row: bool) -> &'static str {
     }
 }
 
-fn remedy(table: Option<&Table>, name: &str, column: &str) -> String {
-    const THEN: &str = "and for a tenant that has left run `offboard approve` and `offboard cleanup`";
-    const CHECK: &str = "(`offboard check` shows the links that its rows prove)";
-    let Some(table) = table else {
-        let store = name.trim_start_matches("store ");
-        let entry = match store {
-            DEFAULT_STORE => format!("{column:?}"),
-            _ => format!("{{ store = {store:?}, prefix = {column:?} }}"),
-        };
-        return match column {
-            "" => "no row names these files. If they are the tenant's, delete them, and add their column or `prefix` to its rule's `files`"
-                .to_owned(),
-            _ => format!("no row names these files. Add {entry} to `containers`, {THEN}"),
-        };
+/// `None` where a mark is no trace.
+fn remedy(whose: Whose, table: Option<&Table>, name: &str, column: &str, origins: &[&Origin]) -> Option<String> {
+    Some(match (whose, table) {
+        (Whose::Nobody, None) => for_files(name.trim_start_matches("store "), column, origins),
+        (Whose::Nobody, Some(table)) => for_rows(table, column),
+        (Whose::Platform, _) => OWED.to_owned(),
+        (Whose::Wiped, _) => UNWIPED.to_owned(),
+        (Whose::View, Some(view)) => {
+            format!("no table has these values any more. Run REFRESH MATERIALIZED VIEW {}", view.relation.sql())
+        }
+        _ => return None,
+    })
+}
+
+/// A wrong container would delete the neighbours' files, so none is given as an order.
+fn for_files(store: &str, container: &str, origins: &[&Origin]) -> String {
+    let entry = match store {
+        DEFAULT_STORE => format!("{container:?}"),
+        _ => format!("{{ store = {store:?}, prefix = {container:?} }}"),
     };
+    let origin = origins.iter().find(|origin| origin.table != Some(TENANT_TABLE));
+    let rule = origin.map_or("its rule".to_owned(), |origin| format!("the rule of `{}`", origin.table_name));
+    let mend = match container {
+        "" => format!("delete them, and add their column or `prefix` to `files` in {rule}"),
+        _ => format!("and only tenants have such folders, add {entry} to `containers`, {THEN}"),
+    };
+    format!("no row names these files. If they are the tenant's, {mend}")
+}
+
+fn for_rows(table: &Table, column: &str) -> String {
+    const CHECK: &str = "(`offboard check` shows the links that its rows prove)";
+    let name = table.name();
     let mend = match table.is_left_alone() {
         true => format!("`{name}` is shared, so nothing removes these rows. Give it a rule that leads to the tenant"),
         false => format!(

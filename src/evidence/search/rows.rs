@@ -80,11 +80,11 @@ impl Search<'_> {
                 let is_of_a_person = is_person(&self.tenants[origin.tenant]);
                 let sighting = Sighting { origin, table, column, whose, is_whole: hit.is_whole, is_of_a_person };
                 tally.disproved.extend(sighting.disproves_mark(self.plan).then_some(hit.mark));
+                tally.in_tables.extend((whose != Whose::View).then_some(hit.mark));
                 counted.extend(sighting.counts_as(self.plan).map(|whose| (whose, hit.mark)));
             }
-            // One row counts under one owner.
-            if let Some((whose, _)) = counted.first() {
-                place.count(index, &column.name, *whose, &counted.iter().map(|(_, mark)| *mark).dedup().collect_vec());
+            for (whose, marks) in counted.into_iter().dedup().into_group_map() {
+                place.count(index, &column.name, whose, &marks);
             }
         }
         Ok(slice.next)

@@ -13,6 +13,9 @@ pub struct Tally {
     pub tables: BTreeMap<String, Place>,
     pub stores: BTreeMap<String, Place>,
     pub disproved: BTreeSet<MarkId>,
+    /// Those that a view can still have from a table.
+    #[serde(default)]
+    pub in_tables: BTreeSet<MarkId>,
 }
 
 /// A table or a store.

@@ -1,16 +1,17 @@
 //! Whose a row with a mark in it is, which decides whether that is a trace.
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::index::Origin;
 use crate::catalog::Column;
 use crate::evidence::marks::Kind;
 use crate::plan::model::TENANT_TABLE;
-use crate::plan::{Plan, Rule, Table, TableId, Tenants};
+use crate::plan::{Plan, Rule, Table, TableId, Tenants, tombstones};
 use crate::policy::Role;
 use crate::sql::{self, Condition};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Whose {
     Nobody,
@@ -22,9 +23,11 @@ pub enum Whose {
     Platform,
     /// A departed tenant's, which deciding accounts for.
     Left,
+    /// A tombstone that nobody has taken into use again.
+    Wiped,
     /// A shared row that names a departed tenant in its tenant column, for a reason that the policy gives.
     Books,
-    /// A materialized view's, and so a copy of rows that are searched themselves.
+    /// A materialized view's, and so a copy of rows that are searched themselves, unless it is stale.
     View,
     /// For a file: a row names it, or the outbox has it.
     Claimed,
@@ -47,6 +50,7 @@ pub fn expression(plan: &Plan, table: &Table, skipped: Condition) -> String {
     let cases = [
         (skipped, "skipped"),
         (table.under(|rule| rule.role() == Role::View), "view"),
+        (sql::any![table.has_tombstones().then(|| tombstones::is_tombstone(table))], "wiped"),
         (sql::any![is_tombstone], "left"),
         (theirs(Tenants::Existing), "live"),
         (sql::any![theirs(Tenants::System), table.under(|rule| rule.is_customer)], "system"),
@@ -116,14 +120,14 @@ impl Sighting<'_> {
             Kind::Key if !self.table.has_tombstones() => {
                 self.is_at_origin() && self.is_whole && self.whose != Whose::Skipped
             }
-            Kind::File => self.whose != Whose::Skipped,
+            Kind::File => !matches!(self.whose, Whose::Skipped | Whose::View),
             _ if !is_in_use => false,
             Kind::Key => self.is_at_origin() && self.is_whole,
             Kind::Name => {
                 let names = [&plan.policy.tenant.name, &plan.policy.tenant.display_name];
                 self.table.id == TENANT_TABLE && names.iter().any(|name| *name.get_ref() == self.column.name)
             }
-            Kind::Address => self.is_whole && (self.is_at_origin() || is_account && is_own_address),
+            Kind::Address => self.is_at_origin() || self.is_whole && is_account && is_own_address,
             // A person's own order may have their name and number.
             Kind::Value => self.is_whole && (is_account || !self.is_of_a_person) || self.is_at_origin(),
         }
@@ -141,6 +145,16 @@ impl Sighting<'_> {
             && self.table.rules.iter().any(is_own)
     }
 
+    /// Whether a wipe leaves nothing in the column. What the policy keeps, or sets itself, is its choice.
+    fn is_blanked(&self) -> bool {
+        let name = &self.column.name;
+        let blanks = |rule: &Rule| {
+            rule.wipes.iter().any(|wipe| wipe.column == *name)
+                && rule.spec.set.iter().all(|set| set.column.get_ref() != name)
+        };
+        self.table.rules.iter().filter(|rule| !rule.wipes.is_empty()).map(blanks).all_equal_value() == Ok(true)
+    }
+
     /// Under whom it is counted. `None` if `verify` has a line for it already, or it says nothing.
     pub fn counts_as(&self, plan: &Plan) -> Option<Whose> {
         let is_personal = matches!(self.origin.kind, Kind::Address | Kind::Value);
@@ -152,6 +166,7 @@ impl Sighting<'_> {
             Whose::Nobody => Some(Whose::Nobody),
             Whose::System if self.is_owed(plan) => Some(Whose::Platform),
             _ if self.origin.is_small_key() => None,
+            Whose::Wiped if !(is_personal && self.is_blanked()) => Some(Whose::Left),
             whose => Some(whose),
         }
     }

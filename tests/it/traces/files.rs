@@ -2,6 +2,7 @@
 
 use super::{DOC, LEAVER, failing, world};
 use crate::shapes::{ACME, rule};
+use crate::support::Tenant;
 
 #[test]
 fn a_file_with_a_mark_in_its_name_is_a_trace_unless_a_row_names_it_or_it_is_a_neighbours() {
@@ -29,7 +30,7 @@ fn the_container_that_verify_gives_has_the_cleanup_delete_the_files() {
     let w = world("", "");
     ["media/orgs/41/a/b", "media/orgs/2/a"].iter().for_each(|key| w.put_file(key));
     w.split(LEAVER);
-    w.run(&["verify", LEAVER.0]).exits(1).says(r#"Add "media/orgs/{id}" to `containers`"#);
+    w.run(&["verify", LEAVER.0]).exits(1).says(r#"add "media/orgs/{id}" to `containers`"#);
     w.edit_policy("system =", "containers = ['media/orgs/{id}']\nsystem =");
     w.run(&["approve", "--yes"]).ok();
     w.cleanup();
@@ -102,4 +103,30 @@ fn a_folder_that_is_numbered_by_a_removed_row_is_a_trace() {
     w.split(LEAVER);
     w.run(&["verify", LEAVER.0]).exits(1).says("keys from fairs.id").says("`prefix`");
     assert_eq!(failing(&w, LEAVER), ["store default 1"]);
+}
+
+#[test]
+fn a_folder_that_has_the_tenants_key_by_chance_is_not_offered_as_a_container() {
+    let w = world("INSERT INTO users VALUES (41), (2), (3); INSERT INTO members VALUES (41, 41), (3, 2), (2, 3)", "");
+    ["users/2/a.png", "users/3/a.png", "users/41/a.png", "users/41/orgs/41/a.png"]
+        .iter()
+        .for_each(|key| w.put_file(key));
+    w.split(LEAVER);
+    w.run(&["verify", LEAVER.0]).exits(1).says("`files` in the rule of `users`").never_says("`containers`");
+    assert_eq!(failing(&w, LEAVER), ["store default 2"]);
+
+    w.edit_policy("through = 'members'", "through = 'members'\nfiles = { prefix = \"'users/' || id\" }");
+    w.run(&["approve", "--yes"]).ok();
+    w.split(Tenant("2", "beta", "beta"));
+    assert_eq!(w.files(), ["users/2/a.png", "users/41/a.png", "users/41/orgs/41/a.png"]);
+}
+
+#[test]
+fn a_container_is_advised_only_if_the_files_are_the_tenants() {
+    let w = world("", "");
+    w.put_file("acme/logo.png");
+    w.split(ACME);
+    w.run(&["verify", ACME.0])
+        .exits(1)
+        .says(r#"If they are the tenant's, and only tenants have such folders, add "{name}""#);
 }

@@ -181,3 +181,96 @@ fn a_row_whose_parent_was_deleted_before_its_tenant_left_is_found_by_a_mark() {
     w.split(LEAVER);
     assert_eq!((failing(&w, LEAVER), w.ids("notes")), (vec!["notes.body 1".to_owned()], vec![2, 3, 4]));
 }
+
+#[test]
+fn an_id_beside_the_tenant_in_a_key_is_a_mark_unless_it_is_plain_or_a_neighbours_too() {
+    for (kind, own, common) in
+        [("text", "clx3k9f2a0001qz8h7m4n5b6v", "INV-2026-0001"), ("bigint", "7100000000001", "7100000000002")]
+    {
+        let w = world(
+            &format!(
+                "CREATE TABLE pages (org_id int REFERENCES orgs, id {kind}, PRIMARY KEY (org_id, id));
+                 INSERT INTO pages VALUES (41, '{own}'), (41, '{common}'), (2, '{common}'), (41, '5');
+                 CREATE TABLE search AS SELECT id AS page_id FROM pages"
+            ),
+            &(rule("pages", "owned", "") + &shared("search")),
+        );
+        w.split(LEAVER);
+        assert_eq!(failing(&w, LEAVER), ["search.page_id 1"]);
+        assert_eq!(w.rows("SELECT org_id, id::text FROM pages"), [format!("2|{common}")]);
+    }
+}
+
+#[test]
+fn an_address_that_is_an_element_a_json_string_or_after_a_name_is_a_mark_and_one_in_prose_is_not() {
+    let w = world(
+        r#"CREATE TABLE contacts (id int PRIMARY KEY, org_id int, emails text[], data jsonb, header text);
+           INSERT INTO contacts VALUES
+               (1, 41, '{yes1@client.example, yes2@client.example, "Al Ng <yes3@client.example>", "ask no1@client.example"}',
+                '{"to": ["yes4@client.example", "Al <yes5@client.example>"], "email": "yes6@client.example",
+                  "replyTo": "no2@client.example", "note": "ask no3@client.example, or \"no4@client.example\"",
+                  "cc": "no5@client.example"}'::jsonb || jsonb_build_object('a', repeat('long ', 100)),
+                '"Long, Eve" <yes7@client.example>'),
+               (2, 41, NULL, NULL, 'if it fails again then write to <no6@client.example>'),
+               (4, 41, NULL, NULL, ' yes8@client.example '),
+               (3, 2, NULL, '{"cc": "no5@client.example"}', NULL);
+           CREATE TABLE mails AS SELECT 'yes' || n || '@client.example' AS yes, 'no' || n || '@client.example' AS no
+           FROM generate_series(1, 8) n"#,
+        &(rule("contacts", "owned", "") + &shared("mails")),
+    );
+    w.split(LEAVER);
+    assert_eq!((failing(&w, LEAVER), w.ids("contacts")), (vec!["mails.yes 8".to_owned()], vec![3]));
+}
+
+#[test]
+fn a_mark_in_a_view_is_a_trace_once_no_table_has_it() {
+    let w = world(
+        "INSERT INTO log (line) VALUES ('ann@first.example');
+         UPDATE fairs SET note = 'ask guest@third.example' WHERE id = 20;
+         CREATE TABLE payouts (org_id int); INSERT INTO payouts VALUES (41);
+         CREATE MATERIALIZED VIEW lines AS TABLE log;
+         CREATE MATERIALIZED VIEW fresh AS SELECT note, p.org_id FROM fairs, payouts p",
+        &[shared("payouts"), rule("lines", "view", ""), rule("fresh", "view", "")].concat(),
+    );
+    w.split(LEAVER);
+    assert_eq!(failing(&w, LEAVER), ["log.line 1"]);
+    w.sql("DELETE FROM log");
+    w.cleanup();
+    assert_eq!((failing(&w, LEAVER), w.count("offboard.marks")), (vec!["lines.line 1".to_owned()], 1));
+    w.run(&["verify", LEAVER.0]).says("REFRESH MATERIALIZED VIEW");
+    w.sql("REFRESH MATERIALIZED VIEW lines");
+    w.run(&["verify", LEAVER.0]).ok().says("a view's copy");
+}
+
+#[test]
+fn a_view_whose_refresh_failed_has_traces() {
+    let w = world(
+        "CREATE TABLE pins (user_id int REFERENCES users); INSERT INTO pins VALUES (7); SET app.region = 'eu';
+         CREATE MATERIALIZED VIEW people AS SELECT email, current_setting('app.region') FROM users",
+        &(shared("pins") + &rule("people", "view", "")),
+    );
+    w.run(&["plan", LEAVER.0, "--rehearse"]).never_says("people.email");
+    w.request(LEAVER);
+    w.run(&["run", "--once"]);
+    assert_eq!(failing(&w, LEAVER), ["people.email 1"]);
+}
+
+#[test]
+fn what_a_trigger_saves_in_a_wiped_row_is_a_trace_and_what_the_policy_sets_is_not() {
+    let w = world(
+        "ALTER TABLE users ADD previous text, ADD label text; UPDATE users SET label = 'Former member' WHERE id = 7;
+         CREATE TABLE pins (user_id int REFERENCES users); INSERT INTO pins VALUES (7);
+         CREATE FUNCTION save() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+             IF NEW.email IS DISTINCT FROM OLD.email THEN NEW.previous = 'org_id=41 ' || OLD.email; END IF; RETURN NEW; END $$;
+         CREATE TRIGGER save BEFORE UPDATE ON users FOR EACH ROW EXECUTE FUNCTION save()",
+        &shared("pins"),
+    );
+    w.edit_policy("through = 'members'", "through = 'members'\nset = { label = \"'Former member'\" }");
+    w.split(LEAVER);
+    w.cleanup();
+    assert_eq!((failing(&w, LEAVER), w.count("offboard.marks")), (vec!["users.previous 1".to_owned()], 1));
+    w.sql("UPDATE users SET previous = NULL");
+    w.run(&["approve", "tenant:41", "--yes"]).ok();
+    assert_eq!(failing(&w, LEAVER), [""; 0]);
+    assert_eq!(w.rows("SELECT id, email IS NULL FROM users ORDER BY id"), ["7|true", "8|false"]);
+}
