@@ -54,7 +54,7 @@ pub fn insist(conn: &mut PgConnection, statement: &Statement, tally: &mut Tally)
         }
     }
     let leeways = leeway::candidates(conn, statement, db::table_of(&error))?;
-    let ways = tally.aside(conn, |conn| db::rehearse(conn, |conn| search::ways(conn, plan, all, enabled, &leeways)))?;
+    let ways = tally.aside(conn, |conn| db::rehearse(conn, |conn| search::ways(conn, statement, enabled, &leeways)))?;
     let Some(best) = ways.last() else { return Err(error) };
     let mut refused = &best.sifted;
     if refused.refused.is_empty() {

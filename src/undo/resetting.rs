@@ -5,20 +5,23 @@ use diesel::PgConnection;
 use diesel::connection::SimpleConnection;
 use itertools::Itertools;
 
+use super::leeway::is_number;
 use super::lines::Lines;
-use super::statements::{Fitted, Work};
-use crate::catalog::{Column, Index};
+use super::statements::{Fitted, Work, as_text};
+use crate::catalog::{Column, Family, Index};
 use crate::db::{Query, query};
 use crate::plan::Table;
 use crate::sql::{self, Condition};
 
-/// Rows for a table that has a key, as `ob_s`.
+/// Rows for a table, as `ob_s`.
+#[derive(Clone)]
 pub struct Version<'a> {
     pub table: &'a Table,
     pub rows: String,
     parameters: Parameters<'a>,
 }
 
+#[derive(Clone)]
 enum Parameters<'a> {
     None,
     Texts(Vec<String>),
@@ -60,22 +63,16 @@ impl<'a> Version<'a> {
         self.insert(conn, &format!("SELECT * FROM {} WHERE {condition}", self.table.scan()), bind)
     }
 
-    /// As `fill`, with those columns of other rows.
-    pub fn add<'c>(
-        &self,
-        conn: &mut PgConnection,
-        other: &Version,
-        columns: impl Iterator<Item = &'c Column>,
-    ) -> Result<u64> {
-        let names = columns.map(|column| sql::ident(&column.name)).join(", ");
+    /// As `fill`, with the rows that are [`in_journal`](Self::in_journal).
+    pub fn add(&self, conn: &mut PgConnection, fitted: &Fitted) -> Result<u64> {
+        let (Work::Insert(values), Some(other)) = (&fitted.work, Version::in_journal(fitted)) else { return Ok(0) };
+        let names = values.iter().map(|(column, _)| sql::ident(&column.name)).join(", ");
         self.insert(conn, &format!("({names}) SELECT {names} FROM {} ob_s", other.rows), |insert| other.query(insert))
     }
 
-    /// Locks the rows that meet `condition`, and keeps them as they are now.
-    pub fn lock(conn: &mut PgConnection, table: &'a Table, name: &str, condition: &Condition) -> Result<Version<'a>> {
-        let rows = Version::empty(conn, table, name)?;
-        rows.insert(conn, &format!("SELECT * FROM {} WHERE {condition} FOR NO KEY UPDATE", table.scan()), query)?;
-        Ok(rows)
+    /// As `fill`, and locks them.
+    pub fn add_locked(&self, conn: &mut PgConnection, condition: &Condition) -> Result<u64> {
+        self.insert(conn, &format!("SELECT * FROM {} WHERE {condition} FOR NO KEY UPDATE", self.table.scan()), query)
     }
 
     pub fn count(&self, conn: &mut PgConnection) -> Result<u64> {
@@ -94,17 +91,83 @@ impl<'a> Version<'a> {
 
     /// A test for those that the table does not have yet. Any unique index tells, since each try draws new serial numbers.
     pub fn note_absent(&self, conn: &mut PgConnection) -> Result<Condition> {
-        let is_there = format!("EXISTS (SELECT FROM {} WHERE {})", self.table.scan(), self.is_its());
-        let absent = self.keep(conn, "absent", &format!("SELECT * FROM {} ob_s WHERE NOT {is_there}", self.rows))?;
+        let absent = self.absent(conn, "absent", None)?;
         let is_plain = |index: &&Index| index.unique && index.predicate.is_none() && index.expressions.is_none();
         let indexes = self.table.relation.indexes.iter().filter(is_plain);
         Ok(sql::any_of(indexes.map(|index| absent.has(self.agrees_in(index.columns.iter().flatten())))))
     }
 
-    /// A test for those that it has. `number` tells it from others.
-    pub fn note_all(&self, conn: &mut PgConnection, number: usize) -> Result<String> {
-        let select = format!("SELECT {}.* FROM {}", self.table.alias(), self.joined());
-        Ok(self.keep(conn, &format!("all{number}_"), &select)?.has_row().to_string())
+    /// Those that the table lacks. One is left out if `others` have it, but for what defaults draw anew.
+    pub fn absent(&self, conn: &mut PgConnection, name: &str, others: Option<&Version>) -> Result<Version<'a>> {
+        let lacks = |rows: &str, is_it: Condition| {
+            format!("NOT EXISTS (SELECT FROM {rows} {} WHERE {is_it})", self.table.alias())
+        };
+        let given = self.columns().into_iter().filter(|column| !column.has_default).collect_vec();
+        let among = others.into_iter().flat_map(|others| {
+            let alike = (!given.is_empty()).then(|| lacks(&others.rows, self.is_alike("ob_s", &given)));
+            alike.into_iter().chain([lacks(&others.rows, self.is_its())])
+        });
+        let is_there = format!("EXISTS (SELECT FROM {} WHERE {})", self.table.scan(), self.is_its());
+        self.keep(
+            conn,
+            name,
+            &format!(
+                "SELECT * FROM {} ob_s WHERE {}",
+                self.rows,
+                sql::all![format!("NOT {is_there}"), sql::all_of(among)]
+            ),
+        )
+    }
+
+    /// Inserts them into their table. Returns how many.
+    pub fn put_back(&self, conn: &mut PgConnection) -> Result<u64> {
+        let names = self.columns().iter().filter(|it| !it.generated).map(|it| sql::ident(&it.name)).join(", ");
+        let (table, rows) = (self.table.relation.sql(), &self.rows);
+        self.query(format!("INSERT INTO {table} ({names}) OVERRIDING SYSTEM VALUE SELECT {names} FROM {rows} ob_s"))
+            .execute(conn)
+    }
+
+    /// Whether one of them could be either of two rows of the table.
+    pub fn is_ambiguous(&self, conn: &mut PgConnection) -> Result<bool> {
+        let pairs = self.query(format!("SELECT count(*) FROM {}", self.joined()));
+        Ok(self.table.key.is_empty() && pairs.value::<u64>(conn)? > self.count(conn)?)
+    }
+
+    /// Whether each of `columns` has this transaction's time in every row.
+    pub fn has_stamps_in(&self, conn: &mut PgConnection, columns: &[&Column]) -> Result<bool> {
+        let is_now = |column: &&Column| match column.family {
+            Family::Timestamp => format!(
+                "ob_s.{} - now() BETWEEN '-1 s' AND clock_timestamp() - now() + '1 s'",
+                sql::ident(&column.name)
+            )
+            .into(),
+            _ => Condition::Never,
+        };
+        let are_now = sql::all_of(columns.iter().map(is_now));
+        self.query(format!("SELECT NOT EXISTS (SELECT FROM {} ob_s WHERE ({are_now}) IS NOT TRUE)", self.rows))
+            .value(conn)
+    }
+
+    /// The table's rows that all of the temporary `versions` have. `value` may take other values from those, as `ob_v<at>`.
+    pub fn derive(
+        conn: &mut PgConnection,
+        table: &'a Table,
+        versions: &[&Version],
+        value: impl Fn(&Column) -> Option<String>,
+    ) -> Result<Version<'a>> {
+        let derived = Version::empty(conn, table, "derived")?;
+        let values =
+            table.relation.columns.iter().map(|it| value(it).unwrap_or_else(|| table.column(&it.name))).join(", ");
+        let join = |(at, it): (usize, &&Version)| {
+            format!("JOIN {} ob_v{at} ON {}", it.rows, it.is_same_row(&format!("ob_v{at}")))
+        };
+        let joins = versions.iter().enumerate().map(join).join(" ");
+        derived.insert(conn, &format!("SELECT {values} FROM {} {joins}", table.scan()), query).map(|_| derived)
+    }
+
+    /// Into a temporary table.
+    pub fn copy(&self, conn: &mut PgConnection, name: &str) -> Result<Version<'a>> {
+        self.keep(conn, name, &format!("SELECT * FROM {} ob_s", self.rows))
     }
 
     /// A test for the table's rows that are here.
@@ -129,8 +192,23 @@ impl<'a> Version<'a> {
 
     /// Those of `columns` in which some row of the table is not as it is here.
     pub fn differing<'c>(&self, conn: &mut PgConnection, columns: &[&'c Column]) -> Result<Vec<&'c Column>> {
+        self.differing_in(conn, &self.table.scan(), columns)
+    }
+
+    /// As `differing`, for the temporary table `rows`.
+    pub fn differing_from<'c>(
+        &self,
+        conn: &mut PgConnection,
+        rows: &str,
+        columns: &[&'c Column],
+    ) -> Result<Vec<&'c Column>> {
+        self.differing_in(conn, &format!("{rows} {}", self.table.alias()), columns)
+    }
+
+    fn differing_in<'c>(&self, conn: &mut PgConnection, scan: &str, columns: &[&'c Column]) -> Result<Vec<&'c Column>> {
+        let joined = format!("{scan} JOIN {} ob_s ON {}", self.rows, self.is_its());
         let tests = columns.iter().map(|column| format!("bool_or({}) IS TRUE", self.differs(column)));
-        let select = format!("SELECT ARRAY[{}]::boolean[] FROM {} GROUP BY ()", tests.format(", "), self.joined());
+        let select = format!("SELECT ARRAY[{}]::boolean[] FROM {joined} GROUP BY ()", tests.format(", "));
         let found: Vec<bool> = self.query(select).value(conn)?;
         let differing = columns.iter().zip(found).filter(|(column, differs)| *differs && !column.generated);
         Ok(differing.map(|(column, _)| *column).collect())
@@ -143,12 +221,7 @@ impl<'a> Version<'a> {
             return Ok(0);
         }
         let set = columns.iter().map(|column| format!("{0} = ob_s.{0}", sql::ident(&column.name))).join(", ");
-        self.update(conn, &set, &sql::any_of(columns.iter().map(|column| self.differs(column))))
-    }
-
-    /// Updates the same rows in their table.
-    pub fn update(&self, conn: &mut PgConnection, set: &str, condition: &Condition) -> Result<u64> {
-        let is_wanted = sql::all![self.is_its(), condition];
+        let is_wanted = sql::all![self.is_its(), sql::any_of(columns.iter().map(|column| self.differs(column)))];
         self.query(format!("UPDATE {} SET {set} FROM {} ob_s WHERE {is_wanted}", self.table.scan(), self.rows))
             .execute(conn)
     }
@@ -166,7 +239,26 @@ impl<'a> Version<'a> {
     }
 
     fn is_its(&self) -> Condition {
-        self.agrees_in(self.table.key.iter().map(|key| &key.name))
+        self.is_same_row("ob_s")
+    }
+
+    /// Without a key, a row is known by all but its figures and times.
+    fn is_same_row(&self, other: &str) -> Condition {
+        if !self.table.key.is_empty() {
+            let is_equal =
+                |key: &Column| format!("{} = {other}.{}", self.table.column(&key.name), sql::ident(&key.name));
+            return sql::all_of(self.table.key.iter().map(is_equal));
+        }
+        let keys = &self.table.relation.foreign_keys;
+        let is_reference = |name: &String| name.ends_with("_id") || keys.iter().any(|key| key.columns.contains(name));
+        let tells = |it: &&Column| it.family != Family::Timestamp && (!is_number(it) || is_reference(&it.name));
+        self.is_alike(other, &self.columns().into_iter().filter(tells).collect_vec())
+    }
+
+    fn is_alike(&self, other: &str, columns: &[&Column]) -> Condition {
+        let own = as_text(columns.iter().map(|column| self.table.column(&column.name)));
+        format!("{own} = {}", as_text(columns.iter().map(|column| format!("{other}.{}", sql::ident(&column.name)))))
+            .into()
     }
 
     fn agrees_in<'n>(&self, names: impl Iterator<Item = &'n String>) -> Condition {

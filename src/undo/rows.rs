@@ -8,6 +8,7 @@ use itertools::Itertools;
 use super::insisting::insist;
 use super::leeway::{self, Leeway};
 use super::lines::{self, Lines};
+use super::resetting::Version;
 use super::side_effects::Statement;
 use super::statements::{self, Fitted, Work};
 use super::tally::{Counts, Tally, add};
@@ -24,7 +25,8 @@ use crate::vault::{pieces, restore};
 /// their wipe, and each statement is [insisted](insist) on.
 pub fn put_back(conn: &mut PgConnection, undo: &Undo, step: &[Listed], has_refused: bool) -> Result<()> {
     let (mut tally, refilled, triggers) = (Tally::begin(conn)?, refilled(conn, undo)?, Triggers::read(conn)?);
-    let (mut written, mut dropped) = (Vec::new(), Vec::new());
+    let (mut written, mut dropped, mut earlier) = (Vec::new(), Vec::new(), Vec::<Version>::new());
+    let has_deferred = undo.plan.tables.iter().any(|table| table.relation.has_deferred_triggers);
     let [mut back, mut not_found, mut newer] = [(); 3].map(|()| Counts::new());
     conn.batch_execute("SET CONSTRAINTS ALL DEFERRED")?;
     for listed in step {
@@ -36,12 +38,29 @@ pub fn put_back(conn: &mut PgConnection, undo: &Undo, step: &[Listed], has_refus
         all.retain(|fitted| !matches!(&fitted.work, Work::Revert(revert) if revert.written().next().is_none()));
         let others =
             refilled.iter().copied().filter(|id| all.iter().all(|fitted| fitted.table.id != *id)).collect_vec();
-        let statement = Statement { undo, all: &all, triggers: &triggers, refilled: &others, feigned: &[], order: &[] };
+        let statement = Statement {
+            undo,
+            all: &all,
+            triggers: &triggers,
+            refilled: &others,
+            back: &earlier,
+            feigned: &[],
+            order: &[],
+        };
         let outcomes =
             if has_refused { insist(conn, &statement, &mut tally) } else { statement.run(conn, &mut tally) }?;
         for (fitted, Outcome { lines, rows, differing, .. }) in all.iter().zip(outcomes) {
-            let name = fitted.table.name();
-            written.push(&undo.plan.tables[fitted.table.id]);
+            let (name, table) = (fitted.table.name(), &undo.plan.tables[fitted.table.id]);
+            written.push(table);
+            if has_deferred && Version::in_journal(fitted).is_some() {
+                if earlier.iter().all(|rows| rows.table.id != table.id) {
+                    earlier.push(Version::empty(conn, table, "back")?);
+                }
+                earlier
+                    .iter()
+                    .filter(|rows| rows.table.id == table.id)
+                    .try_for_each(|rows| rows.add(conn, fitted).map(drop))?;
+            }
             tally.discount(name, rows);
             // A tombstone counts when its first wipe is undone.
             if listed.kind != Kind::Tombstones || !fitted.table.has_tombstones() {

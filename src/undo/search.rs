@@ -7,9 +7,10 @@ use diesel::PgConnection;
 use itertools::Itertools;
 
 use super::leeway::{self, Alternatives, Leeway};
+use super::side_effects::Statement;
 use super::sieve::{Failure, Sieve, Sifted};
-use super::statements::Fitted;
 use super::tally::Tally;
+use super::write;
 use crate::db;
 use crate::plan::Plan;
 
@@ -39,16 +40,21 @@ type Path<'a> = Vec<(usize, Leeway<'a>)>;
 /// The first way has the `leeways`, and each next one has more, and fewer lines refused. The caller must roll back.
 pub fn ways<'a>(
     conn: &mut PgConnection,
-    plan: &Plan,
-    all: &[Fitted],
+    statement: &Statement,
     mut leeways: Vec<Leeway<'a>>,
     candidates: &[Alternatives<'a>],
 ) -> Result<Vec<Way<'a>>> {
+    let (plan, all) = (&*statement.undo.plan, statement.all);
     let mut search = Search { plan, sieve: Sieve::new(conn, plan, all)?, candidates, spent: BTreeSet::new() };
     let mut ways = Vec::<Way>::new();
     loop {
         let tried = on_trial(conn, plan, &leeways, &mut |conn| {
-            let sifted = search.sieve.sift(conn, &search.sieve.lines)?;
+            // Line by line takes far longer, and the rows that triggers update are locked meanwhile.
+            let sifted = match db::attempt(conn, |conn| write::together(conn, statement, None)) {
+                Ok(Some(_)) => Sifted { order: Vec::new(), refused: Vec::new() },
+                Err(error) if db::is_transient(&error) => return Err(error),
+                _ => search.sieve.sift(conn, &search.sieve.lines)?,
+            };
             if ways.last().is_some_and(|best| sifted.refused.len() >= best.sifted.refused.len()) {
                 return Ok(None);
             }

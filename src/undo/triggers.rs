@@ -2,18 +2,20 @@
 
 use anyhow::{Result, anyhow};
 use diesel::PgConnection;
+use diesel::connection::SimpleConnection;
 use itertools::Itertools;
 use serde::Deserialize;
 
 use crate::db::{self, query};
 use crate::plan::{Plan, Table};
+use crate::sql;
 
 pub const REMEDY: &str = "have it let offboard's role pass, or disable it until the undo ends";
 
-/// In `tgtype`, 1 is FOR EACH ROW, 2 is BEFORE, 4 is INSERT and 16 is UPDATE.
+/// In `tgtype`, 1 is FOR EACH ROW, 2 is BEFORE, 4 is INSERT, 8 is DELETE and 16 is UPDATE.
 const SELECT: &str = "SELECT DISTINCT coalesce(pg_partition_root(tgrelid)::oid, tgrelid)::bigint AS relation, \
-    tgname::text AS name, tgtype & 7 = 7 AS intercepts, tgtype & 4 > 0 AS is_on_insert, tgdeferrable AS is_deferred \
-    FROM pg_trigger WHERE NOT tgisinternal AND tgtype & 20 > 0 AND tgenabled IN ('O', 'A') ORDER BY name";
+    tgname::text AS name, tgtype & 7 = 7 AS intercepts, tgtype & 4 > 0 AS is_on_insert, tgdeferrable AS is_deferred, \
+    tgtype & 20 > 0 AS is_on_write FROM pg_trigger WHERE NOT tgisinternal AND tgenabled IN ('O', 'A') ORDER BY name";
 
 #[derive(Deserialize)]
 struct Trigger {
@@ -22,6 +24,7 @@ struct Trigger {
     intercepts: bool,
     is_on_insert: bool,
     is_deferred: bool,
+    is_on_write: bool,
 }
 
 pub struct Triggers(Vec<Trigger>);
@@ -60,6 +63,18 @@ impl Triggers {
         table.relation.has_deferred_triggers || self.on(table).any(|trigger| trigger.is_deferred)
     }
 
+    /// Fires those that wait for the commit. One that refuses waits on, since a later statement may bring what it lacks.
+    pub fn hasten(&self, conn: &mut PgConnection, plan: &Plan) -> Result<()> {
+        for trigger in self.0.iter().filter(|trigger| trigger.is_deferred) {
+            if let Some(table) = plan.tables.iter().find(|table| table.relation.oid == trigger.relation) {
+                let set =
+                    format!("SET CONSTRAINTS {}.{}", sql::ident(&table.relation.schema), sql::ident(&trigger.name));
+                db::attempt(conn, |conn| Ok(conn.batch_execute(&format!("{set} IMMEDIATE; {set} DEFERRED"))?))?;
+            }
+        }
+        Ok(())
+    }
+
     pub fn names(&self, table: &Table) -> String {
         format!("{} on {}", self.on(table).map(|trigger| &trigger.name).join(", "), table.name())
     }
@@ -92,6 +107,6 @@ impl Triggers {
 
     fn on(&self, table: &Table) -> impl Iterator<Item = &Trigger> {
         let relation = table.relation.oid;
-        self.0.iter().filter(move |trigger| trigger.relation == relation)
+        self.0.iter().filter(move |trigger| trigger.relation == relation && trigger.is_on_write)
     }
 }

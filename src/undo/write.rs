@@ -22,8 +22,9 @@ pub struct Outcome {
     renumbered: u64,
 }
 
-/// A cycle, and tables that a key ties together, take one statement as they did in the split.
-pub fn together(conn: &mut PgConnection, statement: &Statement) -> Result<Vec<Outcome>> {
+/// A cycle, and tables that a key ties together, take one statement as they did in the split. `last` is called
+/// once the rows are written, and before their AFTER triggers.
+pub fn together(conn: &mut PgConnection, statement: &Statement, last: Option<&str>) -> Result<Vec<Outcome>> {
     let Statement { undo, all, triggers, order, .. } = *statement;
     if all.is_empty() {
         return Ok(Vec::new());
@@ -40,7 +41,8 @@ pub fn together(conn: &mut PgConnection, statement: &Statement) -> Result<Vec<Ou
         (write, outcome)
     };
     let (writes, outcomes): (Vec<_>, Vec<_>) = all.iter().enumerate().map(part).unzip();
-    let sql = format!("WITH {} SELECT to_json(ARRAY[{}])::text AS json", writes.join(",\n"), outcomes.join(", "));
+    let select = format!("SELECT to_json(ARRAY[{}])::text AS json", outcomes.join(", "));
+    let sql = format!("WITH {} {select}, {}", writes.join(",\n"), last.unwrap_or("true"));
     let purpose = format!("put rows of {} back", all.iter().map(|fitted| fitted.table.name()).unique().join(", "));
     let statement = all.iter().fold(query(sql).about(&purpose), |query, fitted| fitted.lines.bind(query));
     let blame = |error| triggers.blame(error, all.iter().map(|fitted| fitted.table), false);

@@ -37,6 +37,7 @@ pub struct Written<'a> {
     pub table: &'a Table,
     pub inserted: u64,
     pub is_updated: bool,
+    pub deleted: u64,
 }
 
 /// Runs `work`, and then does with its echoes what the policy says. Where that is silent, the echoes are a doubt about
@@ -82,10 +83,19 @@ pub fn watch<'a, T>(
         let table = &plan.tables[*id];
         let [before, after] = [&before, &after].map(|all| all.get(&table.relation.oid).copied().unwrap_or_default());
         let inserted = after.inserted.saturating_sub(before.inserted);
-        Written { table, inserted, is_updated: after.updated > before.updated }
+        Written {
+            table,
+            inserted,
+            is_updated: after.updated > before.updated,
+            deleted: after.deleted.saturating_sub(before.deleted),
+        }
     });
     let is_echo = format!("age(xmin) <= 0 AND cmin::text::bigint > {since} AND offboard.is_own(xmin)");
-    Ok((outcome, is_echo.into(), written.filter(|written| written.inserted > 0 || written.is_updated).collect()))
+    Ok((
+        outcome,
+        is_echo.into(),
+        written.filter(|written| written.inserted + written.deleted > 0 || written.is_updated).collect(),
+    ))
 }
 
 fn suspicion(table: &Table) -> Suspicion {
@@ -95,7 +105,7 @@ fn suspicion(table: &Table) -> Suspicion {
 }
 
 pub fn delete(conn: &mut PgConnection, written: &Written, scope: &Scope, is_echo: &Condition) -> Result<()> {
-    let Written { table, inserted, is_updated } = *written;
+    let Written { table, inserted, is_updated, .. } = *written;
     ensure!(
         !is_updated,
         "triggers update rows of `{}` as well as insert them, and the two cannot be told apart; give it echoes = \"keep\"",

@@ -10,8 +10,11 @@ unnest(CASE
     WHEN typcategory = 'D' AND given IS NULL AND NOT attnotnull THEN ARRAY['NULL']
     WHEN typcategory = 'E' AND given IS NULL THEN ARRAY(
         SELECT quote_literal(enumlabel) FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder LIMIT 1)
+    WHEN typcategory = 'S' AND given IS NULL THEN ARRAY(
+        SELECT substring(pg_get_constraintdef(k.oid) FROM '= (?:ANY \(+ARRAY\[)?\(?(''[^'']+'')::') FROM pg_constraint k
+        WHERE contype = 'c' AND (conrelid = attrelid AND conkey = ARRAY[attnum] OR contypid = atttypid))
     -- A constant, perhaps with a cast.
     WHEN typcategory IN ('E', 'S', 'N') AND given ~ '^[''0-9]' THEN ARRAY[given]
 END) AS value
-WHERE attrelid = $1::oid AND attnum > 0 AND NOT attisdropped
+WHERE attrelid = $1::oid AND attnum > 0 AND NOT attisdropped AND value IS NOT NULL
 ORDER BY attnum

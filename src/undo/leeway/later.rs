@@ -30,7 +30,7 @@ pub fn leeways<'a>(conn: &mut PgConnection, undo: &'a Undo, all: &[Fitted]) -> R
         let parts = lines::of(&listed, &listed.read(conn, &undo.seal)?)?;
         for lines in parts.iter().filter(|lines| matches!(lines.part, Part::Removed { .. })) {
             let Some(Ok(fitted)) = statements::fit(conn, undo, lines)? else { continue };
-            let (Work::Insert(values), Some(removed)) = (&fitted.work, Version::in_journal(&fitted)) else { continue };
+            let (Work::Insert(values), Some(_)) = (&fitted.work, Version::in_journal(&fitted)) else { continue };
             let table = &undo.plan.tables[fitted.table.id];
             if all.iter().any(|own| own.table.id == table.id) {
                 continue;
@@ -40,7 +40,7 @@ pub fn leeways<'a>(conn: &mut PgConnection, undo: &'a Undo, all: &[Fitted]) -> R
                 entry.insert((Version::empty(conn, table, "later")?, given, 0));
             }
             if let Some((rows, _, count)) = tables.get_mut(&table.id).filter(|(.., count)| *count < MOST_ROWS) {
-                *count += rows.add(conn, &removed, values.iter().map(|(column, _)| *column))?;
+                *count += rows.add(conn, &fitted)?;
             }
         }
     }

@@ -78,12 +78,6 @@ impl<'a> Leeway<'a> {
         self.kind == Kind::Feigned
     }
 
-    /// The SQL for what it makes of that column, in a row of `table`.
-    pub fn value(&self, table: &Table, column: &Column) -> Option<String> {
-        let (_, value) = self.values.iter().find(|(own, _)| self.table.id == table.id && *own == column)?;
-        Some(format!("CASE WHEN {} THEN {value} ELSE {} END", self.rows, table.column(&column.name)))
-    }
-
     /// Nothing takes that back but a rollback.
     pub fn apply(&self, conn: &mut PgConnection) -> Result<u64> {
         let set = self.values.iter().map(|(column, value)| format!("{} = {value}", sql::ident(&column.name)));
@@ -106,7 +100,8 @@ impl<'a> Leeway<'a> {
         work: impl FnOnce(&mut PgConnection, &mut Tally) -> Result<T>,
     ) -> Result<T> {
         let name = |when: &str| format!("{when}{depth}_");
-        let early = Version::lock(conn, self.table, &name("early"), &self.applies())?;
+        let early = Version::empty(conn, self.table, &name("early"))?;
+        early.add_locked(conn, &self.applies())?;
         tally.aside(conn, |conn| self.quietly(conn, plan, |conn| Ok((0, Some(self.apply(conn)?)))))?;
         let opened = early.lock_present(conn, &name("opened"))?;
         let changed = early.differing(conn, &early.columns())?;
@@ -176,6 +171,10 @@ pub fn with<T>(
     work: &mut dyn FnMut(&mut PgConnection, &mut Tally) -> Result<T>,
 ) -> Result<T> {
     let [first, rest @ ..] = leeways else { return work(conn, tally) };
+    // In `tgtype`, 12 is INSERT and DELETE, and 16 is UPDATE.
+    let events = if matches!(first.kind, Kind::Borrowed(_)) { 12 } else { 16 };
+    let notifies = query(include_str!("notifying.sql")).int(first.table.relation.oid).int(events);
+    ensure!(first.is_feigned() || !notifies.value::<bool>(conn)?, "other sessions would hear of it");
     let mut within = |conn: &mut PgConnection, tally: &mut Tally| with(conn, plan, rest, tally, work);
     match &first.kind {
         Kind::Lifted => first.lifting(conn, (plan, rest.len()), tally, within),

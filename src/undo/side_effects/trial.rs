@@ -1,177 +1,200 @@
-//! Finds the columns to which INSERT triggers add a second time.
+//! Finds what triggers do to other rows, by inserting a statement's rows and deleting them again.
 //!
-//! The rows are inserted on trial, and deleted again: a column that the deletion changes lost their share in the split,
-//! and must get it back. They are then inserted once more: any other column that moves again accumulates, as a balance
-//! does, and one that stays is computed afresh. A last try, with their share taken off those balances first, shows
-//! which of the rest are derived from one.
+//! A column that this leaves as it was is mirrored: it lost the rows' share in the split, and gets it back. For any
+//! other there are two more questions. If it moves further in a second round, it accumulates, as a balance does. If it
+//! ends otherwise when the triggers cannot see the rows, it is computed afresh from them, and is right as it is.
 
-use std::collections::HashSet;
-use std::sync::Mutex;
-
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use diesel::PgConnection;
 use diesel::connection::SimpleConnection;
 use diesel::result::Error::RollbackTransaction;
 use itertools::Itertools;
 
-use super::{Done, Statement};
+use super::touched::{Readings, Touched};
+use super::{Done, Statement, trust};
 use crate::catalog::Column;
 use crate::db::{self, attempt};
 use crate::evidence::doubts::echoes::Written;
-use crate::plan::{Table, TableId};
 use crate::sql::{self, Condition};
-use crate::undo::leeway::is_number;
 use crate::undo::resetting::Version;
-use crate::undo::statements::{Fitted, Work};
 use crate::undo::tally::Tally;
-
-/// The pairs of a table and one that its triggers update, where a trial has shown a DELETE trigger to mirror all that the
-/// INSERT trigger does. A trial takes four times as long, so the undo's later steps go without.
-#[derive(Default)]
-pub struct Mirrored(Mutex<HashSet<(TableId, TableId)>>);
-
-impl Mirrored {
-    fn add(&self, all: &[Fitted], updated: &Table) {
-        self.0.lock().expect("no holder panics").extend(all.iter().map(|fitted| (fitted.table.id, updated.id)));
-    }
-
-    fn has(&self, all: &[Fitted], updated: &Table) -> bool {
-        let pairs = self.0.lock().expect("no holder panics");
-        all.iter().all(|fitted| pairs.contains(&(fitted.table.id, updated.id)))
-    }
-}
+use crate::undo::write;
 
 pub enum Trial<'a> {
-    /// No trigger has updated a row, but where that is [`Mirrored`].
+    /// There is nothing to take back but new rows.
     Stands(Done<'a>),
-    RolledBack(Vec<Tried<'a>>),
+    RolledBack(Vec<Touched<'a>>),
 }
 
-/// The rows of one table that triggers update, as the first try left them.
-pub struct Tried<'a> {
-    pub rows: Version<'a>,
-    /// The columns that deleting does not change.
-    unmirrored: Vec<&'a Column>,
-    /// Those of them that accumulate.
-    moving: Vec<&'a Column>,
-    /// Those, and the ones that are derived from them.
-    pub to_reset: Vec<&'a Column>,
+/// The rows of one table that triggers had written after the first try's insert, and after its delete.
+struct Seen<'a> {
+    inserted: Version<'a>,
+    deleted: Version<'a>,
+    has_deleted: bool,
 }
 
 impl<'a> Statement<'a> {
     pub(super) fn try_out(&self, conn: &mut PgConnection, tally: &mut Tally) -> Result<Trial<'a>> {
-        let mut all = Vec::new();
+        let (mut seen, mut is_known, mut pairing, mut rows) = (Vec::new(), true, None, 0);
         let first = tally.attempt(conn, |conn, _| {
             self.feign(conn)?;
-            let done = self.write(conn)?;
-            all = self.observe(conn, &done)?;
-            ensure!(all.is_empty() && self.feigned.is_empty(), RollbackTransaction);
-            Ok(done)
+            let done = self.watch(conn, |conn| write::together(conn, self, None))?;
+            (pairing, rows) = (trust::pairing(self.all, &done.2), done.0.iter().map(|outcome| outcome.rows).sum());
+            let is_idle = !self.has_delete_triggers() && done.2.iter().all(|it| !it.is_updated && it.deleted == 0);
+            if self.feigned.is_empty() && (is_idle || pairing.as_ref().is_some_and(|it| self.undo.mirrored.has(it))) {
+                return Ok(done);
+            }
+            (seen, is_known) = self.observe(conn, &done)?;
+            Err(RollbackTransaction.into())
         })?;
-        match first {
-            Err(error) if matches!(error.downcast_ref(), Some(RollbackTransaction)) => {}
-            first => return first.map(Trial::Stands),
-        }
-        tally.aside(conn, |conn| self.find_moving(conn, &mut all).and_then(|()| self.find_derived(conn, &mut all)))?;
-        Ok(Trial::RolledBack(all))
-    }
-
-    /// Takes off the accumulating numbers what the first try added to them. Returns in how many rows.
-    pub(super) fn wind_back(&self, conn: &mut PgConnection, tried: &Tried) -> Result<u64> {
-        let (table, mut set, mut has_moved) = (tried.rows.table, Vec::new(), Vec::new());
-        for column in tried.moving.iter().filter(|column| is_number(column)) {
-            let (name, now) = (sql::ident(&column.name), table.column(&column.name));
-            let start = self.feigned.iter().find_map(|leeway| leeway.value(table, column)).unwrap_or(now.clone());
-            set.push(format!("{name} = {now}::numeric + ({start})::numeric - ob_s.{name}::numeric"));
-            has_moved.push(format!("({start}) <> ob_s.{name}"));
-        }
-        if set.is_empty() { Ok(0) } else { tried.rows.update(conn, &set.join(", "), &sql::any_of(has_moved)) }
+        let (trial, is_mirrored) = match first {
+            Err(error) if matches!(error.downcast_ref(), Some(RollbackTransaction)) => {
+                let lock = |it: &Seen<'a>| {
+                    attempt(conn, |conn| Touched::lock(conn, &it.inserted, &it.deleted, it.has_deleted))
+                };
+                let mut all: Vec<_> = seen.iter().map(lock).flatten_ok().flatten_ok().try_collect()?;
+                // If it cannot be tried, a DELETE trigger is likelier than not to have mirrored them.
+                let is_mirrored = !is_known || tally.aside(conn, |conn| self.judge(conn, &mut all))?;
+                (Trial::RolledBack(all), is_mirrored)
+            }
+            first => (Trial::Stands(first?), true),
+        };
+        pairing.into_iter().for_each(|it| self.undo.mirrored.note(it, is_mirrored.then_some(rows)));
+        Ok(trial)
     }
 
     fn feign(&self, conn: &mut PgConnection) -> Result<()> {
         self.feigned.iter().try_for_each(|leeway| leeway.apply(conn).map(drop))
     }
 
-    fn find_moving(&self, conn: &mut PgConnection, all: &mut [Tried<'a>]) -> Result<()> {
-        let again = self.differing_after(conn, all, |conn| {
-            self.feign(conn)?;
-            all.iter().try_for_each(|Tried { rows, .. }| rows.reset(conn, &rows.columns()).map(drop))
+    /// Also returns whether the rows could be deleted again. The caller must roll back.
+    fn observe(&self, conn: &mut PgConnection, (_, is_echo, tables): &Done<'a>) -> Result<(Vec<Seen<'a>>, bool)> {
+        let read = |conn: &mut PgConnection, table| attempt(conn, |conn| Version::read(conn, table, is_echo));
+        let mut changed: Vec<(Written, _)> = Vec::new();
+        for written in tables.iter().filter(|written| written.is_updated || written.deleted > 0) {
+            changed.push((*written, read(conn, written.table)?));
+        }
+        let (is_known, _, more) = self.watch(conn, |conn| {
+            self.delete_doubles(conn, tables, is_echo, &[])?;
+            Ok(attempt(conn, |conn| self.delete_again(conn, is_echo))?.is_some())
         })?;
-        for (at, tried) in all.iter_mut().enumerate() {
-            // A second time can fail only where something accumulates.
-            tried.moving = again.as_ref().map_or(&tried.unmirrored, |again| &again[at]).clone();
-            tried.to_reset = tried.moving.clone();
-            if tried.moving.is_empty() && tried.unmirrored.len() < tried.rows.columns().len() {
-                self.undo.mirrored.add(self.all, tried.rows.table);
+        for written in more.iter().filter(|written| written.is_updated) {
+            if changed.iter().all(|(known, _)| known.table.id != written.table.id) {
+                changed.push((Written { deleted: 0, ..*written }, read(conn, written.table)?));
             }
         }
-        Ok(())
+        let mut all = Vec::new();
+        for (written, inserted) in changed {
+            let both = inserted.zip(read(conn, written.table)?);
+            all.extend(both.map(|(inserted, deleted)| Seen { inserted, deleted, has_deleted: written.deleted > 0 }));
+        }
+        Ok((all, is_known))
     }
 
-    fn find_derived(&self, conn: &mut PgConnection, all: &mut [Tried<'a>]) -> Result<()> {
-        if !all.iter().flat_map(|tried| &tried.moving).any(|column| is_number(column)) {
-            return Ok(());
+    /// Sorts the columns. Returns whether there is nothing to take back, but for stamps of the time.
+    fn judge(&self, conn: &mut PgConnection, all: &mut [Touched<'a>]) -> Result<bool> {
+        let are_stamps: Vec<_> = all.iter().map(|it| it.left.has_stamps_in(conn, &it.unmirrored)).try_collect()?;
+        if self.feigned.is_empty() && !are_stamps.contains(&false) {
+            for it in all {
+                let [start, inserted, deleted] = [&it.present, &it.left, &it.left].map(Version::clone);
+                it.readings = Some(Readings { start, inserted, deleted });
+            }
+            return Ok(true);
         }
-        let wind_back = |conn: &mut PgConnection| all.iter().try_for_each(|it| self.wind_back(conn, it).map(drop));
-        let derived = self.differing_after(conn, all, wind_back)?;
-        for (tried, derived) in all.iter_mut().zip(derived.unwrap_or_default()) {
-            tried.to_reset.extend(derived.into_iter().filter(|column| !tried.moving.contains(column)));
+        // Other sessions may have changed the rows since the first try. Now they are locked.
+        let Some(first) = self.round(conn, all, |conn| self.feign(conn))? else { return Ok(false) };
+        let again = self.round(conn, all, |conn| {
+            first.iter().try_for_each(|Readings { deleted, .. }| deleted.reset(conn, &deleted.columns()).map(drop))
+        })?;
+        for (at, (it, Readings { start, inserted, deleted })) in all.iter_mut().zip(first).enumerate() {
+            let [start, inserted, deleted] =
+                [start.copy(conn, "start")?, inserted.copy(conn, "inserted")?, deleted.copy(conn, "deleted")?];
+            it.unmirrored = start.differing_from(conn, &deleted.rows, &start.columns())?;
+            // A second time can fail only where something accumulates.
+            it.moving = match &again {
+                Some(again) => again[at].deleted.differing_from(conn, &deleted.rows, &it.unmirrored)?,
+                None => it.unmirrored.clone(),
+            };
+            it.readings = Some(Readings { start, inserted, deleted });
         }
-        Ok(())
+        if all.iter().any(|it| it.moving.len() < it.unmirrored.len()) {
+            for (computed, it) in self.computed(conn, all)?.into_iter().zip(&mut *all) {
+                it.unmirrored.retain(|column| it.moving.contains(column) || !computed.contains(column));
+            }
+        }
+        Ok(all.iter().all(|it| it.unmirrored.is_empty()))
     }
 
-    /// Tries the statement after `prepare`. For each table, the columns that end otherwise than in the first try.
-    fn differing_after(
+    /// Inserts the rows after `prepare`, and deletes them again. `None` if that is refused.
+    fn round(
         &self,
         conn: &mut PgConnection,
-        all: &[Tried<'a>],
+        all: &[Touched<'a>],
         prepare: impl FnOnce(&mut PgConnection) -> Result<()>,
-    ) -> Result<Option<Vec<Vec<&'a Column>>>> {
-        let again = |conn: &mut PgConnection| {
-            prepare(conn)?;
-            self.write(conn)?;
-            all.iter().map(|tried| tried.rows.differing(conn, &tried.unmirrored)).collect()
+    ) -> Result<Option<Vec<Readings<'a>>>> {
+        let read = |conn: &mut PgConnection| -> Result<Vec<_>> {
+            all.iter().map(|it| Version::read(conn, it.table(), &it.present.has_row())).collect()
         };
-        attempt(conn, |conn| db::rehearse(conn, again))
+        let round = |conn: &mut PgConnection| {
+            self.watch(conn, prepare)?;
+            let start = read(conn)?;
+            let (outcomes, is_echo, tables) = self.watch(conn, |conn| write::together(conn, self, None))?;
+            self.watch(conn, |conn| {
+                self.delete_doubles(conn, &tables, &is_echo, all)?;
+                self.bring_back(conn, &tables, &outcomes, all, &mut Tally::default())
+            })?;
+            let inserted = read(conn)?;
+            self.watch(conn, |conn| self.delete_again(conn, &is_echo))?;
+            let readings = itertools::izip!(start, inserted, read(conn)?);
+            Ok(readings.map(|(start, inserted, deleted)| Readings { start, inserted, deleted }).collect())
+        };
+        attempt(conn, |conn| db::rehearse(conn, round))
     }
 
-    /// The rows that triggers have just updated. Unless there are none, the caller must roll back.
-    fn observe(&self, conn: &mut PgConnection, (_, is_echo, tables): &Done<'a>) -> Result<Vec<Tried<'a>>> {
-        let updated = tables.iter().filter(|written| written.is_updated && !written.table.key.is_empty());
-        if updated.clone().all(|written| written.inserted == 0 && self.undo.mirrored.has(self.all, written.table)) {
-            return Ok(Vec::new());
-        }
-        let read = |written: &Written<'a>| attempt(conn, |conn| Version::read(conn, written.table, is_echo));
-        let updated: Vec<_> = updated.map(read).flatten_ok().try_collect()?;
-        if updated.is_empty() {
-            return Ok(Vec::new());
-        }
-        self.delete_doubles(conn, tables, is_echo, &[])?;
-        // If it cannot be tried, a DELETE trigger is likelier than not to have mirrored them.
-        let is_known = attempt(conn, |conn| self.delete_again(conn, is_echo))?.is_some();
-        let tried = |rows: Version<'a>| {
-            let changed = rows.differing(conn, &rows.columns())?;
-            let unmirrored = rows.columns().into_iter().filter(|it| is_known && !changed.contains(it)).collect();
-            Ok(Tried { rows, unmirrored, moving: Vec::new(), to_reset: Vec::new() })
+    /// For each table, the columns that depend on the rows' being there. AFTER triggers run at the statement's end, so a
+    /// function within it can delete the rows first.
+    fn computed(&self, conn: &mut PgConnection, all: &[Touched<'a>]) -> Result<Vec<Vec<&'a Column>>> {
+        let readings = || all.iter().filter_map(|it| Some((it.readings.as_ref()?, &it.unmirrored)));
+        let unseen = |conn: &mut PgConnection| {
+            let ((), is_echo, _) = self.watch(conn, |conn| self.feign(conn))?;
+            let body = sql::literal(&format!("{} true", self.deleting(conn, &is_echo)?));
+            conn.batch_execute(&format!("CREATE FUNCTION pg_temp.ob_hide() RETURNS boolean LANGUAGE sql AS {body}"))?;
+            self.watch(conn, |conn| write::together(conn, self, Some("pg_temp.ob_hide()")))?;
+            readings().map(|(it, columns)| it.inserted.differing(conn, columns)).collect()
         };
-        updated.into_iter().map(tried).collect()
+        match attempt(conn, |conn| db::rehearse(conn, unseen))? {
+            Some(computed) => Ok(computed),
+            None => {
+                readings().map(|(it, columns)| it.inserted.differing_from(conn, &it.deleted.rows, columns)).collect()
+            }
+        }
     }
 
-    /// Sets off the DELETE triggers as the split did, with one statement.
+    /// Sets off the DELETE triggers as the split did.
     fn delete_again(&self, conn: &mut PgConnection, is_echo: &Condition) -> Result<()> {
-        let relations = || self.all.iter().map(|fitted| &fitted.table.relation);
-        if relations().all(|relation| relation.delete_triggers.is_empty()) {
+        if !self.has_delete_triggers() {
             return Ok(());
         }
-        let delete = |(at, fitted): (usize, &Fitted)| {
-            let rows = Version::in_journal(fitted).map(|rows| rows.note_all(conn, at)).transpose()?;
-            let condition = rows.unwrap_or_else(|| is_echo.to_string());
-            anyhow::Ok(format!("ob_d{at} AS (DELETE FROM {} WHERE {condition})", fitted.table.scan()))
-        };
-        let inserted = self.all.iter().enumerate().filter(|(_, fitted)| matches!(fitted.work, Work::Insert(_)));
-        let deletes: Vec<_> = inserted.map(delete).try_collect()?;
-        let has_deferred = relations().any(|relation| relation.has_deferred_triggers);
-        let end = if has_deferred { "SET CONSTRAINTS ALL IMMEDIATE" } else { "" };
-        Ok(conn.batch_execute(&format!("WITH {} SELECT; {end}", deletes.join(", ")))?)
+        let delete = self.deleting(conn, is_echo)?;
+        conn.batch_execute(&delete)?;
+        // Deferred ones ran at the chunk's end, and so missed the rows that went with it.
+        let missed: Vec<_> = self.back.iter().map(|rows| rows.lock_present(conn, "missed")).try_collect()?;
+        self.triggers.hasten(conn, &self.undo.plan)?;
+        missed.iter().try_for_each(|rows| attempt(conn, |conn| rows.reset(conn, &rows.columns())).map(drop))
+    }
+
+    /// One statement that deletes the rows, and ends in SELECT.
+    fn deleting(&self, conn: &mut PgConnection, is_echo: &Condition) -> Result<String> {
+        let mut deletes = Vec::new();
+        for (at, fitted) in self.inserting().enumerate() {
+            let mut condition = is_echo.clone();
+            if Version::in_journal(fitted).is_some() {
+                let rows = Version::empty(conn, fitted.table, &format!("all{at}_"))?;
+                rows.add(conn, fitted)?;
+                condition = rows.has_row();
+            }
+            deletes.push(format!("ob_d{at} AS (DELETE FROM {} WHERE {condition})", fitted.table.scan()));
+        }
+        Ok(format!("WITH {} SELECT", deletes.join(", ")))
     }
 }

@@ -1,5 +1,6 @@
 //! Suspension, and taking a split back.
 
+mod bystanders;
 mod conflicts;
 mod crashes;
 mod detaching;

@@ -52,6 +52,8 @@ fn a_closed_invoice_gets_its_lines_back() {
     for (columns, closed, is_closed) in [
         (tied, "status = 'closed', closed_at = now()", "status <> 'draft'"),
         ("status stage", "status = 'closed'", "status = 'closed'"),
+        ("status varchar(9) CHECK (status IN ('draft', 'closed'))", "status = 'closed'", "status = 'closed'"),
+        ("status text CHECK (status IN ('draft', 'closed'))", "status = 'closed'", "status = 'closed'"),
         ("status int DEFAULT 0", "status = 2", "status > 0"),
         ("is_locked bool", "is_locked = true", "is_locked"),
         ("closed_at timestamptz", "closed_at = now()", "closed_at IS NOT NULL"),
@@ -90,7 +92,11 @@ fn one_that_cannot_be_opened_without_a_trace_is_a_conflict() {
         "CONSTRAINT TRIGGER watches AFTER UPDATE ON invoices DEFERRABLE",
     );
     let renames = on_update("invoices", "UPDATE orgs SET name = name || '!' WHERE id = 2");
-    for trigger in [on_update("invoices", "RAISE 'closed'"), renames, deferred] {
+    let notifies = on_update("invoices", "PERFORM pg_notify('mail', NEW.id::text)");
+    let helper = "CREATE FUNCTION send() RETURNS void LANGUAGE sql AS 'NOTIFY mail';";
+    let calls = format!("{helper} {}", on_update("invoices", "PERFORM send()"));
+    let queues = on_insert("mails", "AFTER", "NOTIFY mail") + &on_update("invoices", "INSERT INTO mails VALUES (1, 1)");
+    for trigger in [on_update("invoices", "RAISE 'closed'"), renames, deferred, notifies, calls, queues] {
         let w = dated_invoices();
         let request = w.split(ACME);
         w.sql(&trigger);
@@ -105,6 +111,29 @@ fn one_that_cannot_be_opened_without_a_trace_is_a_conflict() {
             [&[1, 2, 3][..], &[3, 4], &[2]]
         );
     }
+}
+
+#[test]
+fn a_notice_of_new_invoices_keeps_none_closed() {
+    let w = dated_invoices();
+    w.sql(&on_insert("invoices", "AFTER", "NOTIFY mail"));
+    round_trips(&w);
+}
+
+#[test]
+fn lines_that_an_open_invoice_takes_together_are_not_tried_one_by_one() {
+    let w = dated_invoices();
+    w.sql(
+        "INSERT INTO lines SELECT n, 1, 2, 0 FROM generate_series(10, 1009) n; UPDATE invoices SET status = 'closed'",
+    );
+    let request = w.split(ACME);
+    w.sql(
+        "CREATE SEQUENCE statements;
+         CREATE FUNCTION count_it() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM nextval('statements'); RETURN NULL; END $$;
+         CREATE TRIGGER counts AFTER INSERT ON lines EXECUTE FUNCTION count_it()",
+    );
+    undo(&w, request).ok();
+    assert_eq!((w.count("lines"), w.count("statements WHERE last_value < 500")), (1004, 1));
 }
 
 #[test]
