@@ -5,6 +5,7 @@ use diesel::PgConnection;
 use itertools::Itertools;
 
 use crate::catalog::Column;
+use crate::db::query;
 use crate::evidence::doubts::echoes::Written;
 use crate::plan::Table;
 use crate::sql::{self, Condition};
@@ -15,13 +16,6 @@ use crate::undo::resetting::Version;
 /// True for a row that a try may have deleted. A rollback leaves its mark, as a multixact if the row was locked too.
 const IS_MARKED: &str = "(age(xmax) < 0 OR mxid_age(xmax) BETWEEN 0 AND 1000000)";
 
-/// Some rows at the start of a trial, after its insert, and after its delete.
-pub struct Readings<'a> {
-    pub start: Version<'a>,
-    pub inserted: Version<'a>,
-    pub deleted: Version<'a>,
-}
-
 pub struct Touched<'a> {
     /// As they are now, and locked.
     pub present: Version<'a>,
@@ -29,7 +23,10 @@ pub struct Touched<'a> {
     was_absent: Condition,
     /// What triggers had written when the first try had deleted its rows again.
     pub left: Version<'a>,
-    pub readings: Option<Readings<'a>>,
+    /// The rows at the start of a trial, after its insert, and after its delete.
+    start: Version<'a>,
+    pub inserted: Version<'a>,
+    pub deleted: Version<'a>,
     /// The columns that inserting and deleting does not leave as they are.
     pub unmirrored: Vec<&'a Column>,
     /// Those of them that accumulate.
@@ -53,8 +50,38 @@ impl<'a> Touched<'a> {
         if present.is_ambiguous(conn)? {
             return Ok(None);
         }
-        let (was_absent, unmirrored) = (seen.note_absent(conn)?, left.differing(conn, &left.columns())?);
-        Ok(Some(Touched { present, was_absent, left, readings: None, unmirrored, moving: Vec::new() }))
+        let (was_absent, [start, inserted, deleted]) = (seen.note_absent(conn)?, [(); 3].map(|()| present.clone()));
+        Ok(Some(Touched {
+            present,
+            was_absent,
+            left,
+            start,
+            inserted,
+            deleted,
+            unmirrored: Vec::new(),
+            moving: Vec::new(),
+        }))
+    }
+
+    /// Keeps a trial's readings of the rows.
+    pub fn learn(&mut self, conn: &mut PgConnection, [start, inserted, deleted]: [Version<'a>; 3]) -> Result<()> {
+        self.start = start.copy(conn, "start")?;
+        self.inserted = inserted.copy(conn, "inserted")?;
+        self.deleted = deleted.copy(conn, "deleted")?;
+        self.unmirrored = self.start.differing_from(conn, &self.deleted.rows, &start.columns())?;
+        Ok(())
+    }
+
+    /// But for stamps of the time.
+    pub fn is_mirrored(&self, conn: &mut PgConnection) -> Result<bool> {
+        self.deleted.has_stamps_in(conn, &self.unmirrored)
+    }
+
+    /// Whether no other session has written one of the rows since `horizon` was the oldest running transaction.
+    pub fn predates(&self, conn: &mut PgConnection, horizon: &str) -> Result<bool> {
+        let is_newer = format!("age(xmin) <= age({}::xid) AND NOT offboard.is_own(xmin)", sql::literal(horizon));
+        let (scan, is_here) = (self.table().scan(), self.present.has_row());
+        query(format!("SELECT NOT EXISTS (SELECT FROM {scan} WHERE {is_here} AND {is_newer})")).value(conn)
     }
 
     pub fn table(&self) -> &'a Table {
@@ -89,7 +116,9 @@ impl<'a> Touched<'a> {
     /// The rows as they should end, and the columns in which they may not. A number that accumulates gets back what
     /// deleting takes. Any other value stays new only where deleting leads back from it, since then the split did so.
     pub fn wanted(&self, conn: &mut PgConnection) -> Result<Option<(Version<'a>, &[&'a Column])>> {
-        let Some(readings) = self.readings.as_ref().filter(|_| !self.unmirrored.is_empty()) else { return Ok(None) };
+        if self.unmirrored.is_empty() {
+            return Ok(None);
+        }
         let value = |column: &Column| {
             let ([present, start, inserted, deleted], now) = (places(column), self.table().column(&column.name));
             let otherwise = match self.sums().contains(&column) {
@@ -101,30 +130,24 @@ impl<'a> Touched<'a> {
                 .contains(&column)
                 .then(|| format!("CASE WHEN {is_mirrored} THEN {now} ELSE {otherwise} END"))
         };
-        Ok(Some((self.derive(conn, readings, value)?, &self.unmirrored)))
+        Ok(Some((self.derive(conn, value)?, &self.unmirrored)))
     }
 
     /// Takes off the accumulating numbers what the statement would add too much. Returns in how many rows.
     pub fn wind_back(&self, conn: &mut PgConnection) -> Result<u64> {
-        let Some(readings) = &self.readings else { return Ok(0) };
         let value = |column: &Column| {
             let [present, start, _, deleted] = places(column);
             self.sums().contains(&column).then(|| format!("coalesce({present} + ({start} - {deleted}), {present})"))
         };
-        self.derive(conn, readings, value)?.reset(conn, &self.sums().collect_vec())
+        self.derive(conn, value)?.reset(conn, &self.sums().collect_vec())
     }
 
     fn sums(&self) -> impl Iterator<Item = &'a Column> {
         self.moving.iter().copied().filter(|column| is_number(column))
     }
 
-    fn derive(
-        &self,
-        conn: &mut PgConnection,
-        Readings { start, inserted, deleted }: &Readings,
-        value: impl Fn(&Column) -> Option<String>,
-    ) -> Result<Version<'a>> {
-        Version::derive(conn, self.table(), &[&self.present, start, inserted, deleted], value)
+    fn derive(&self, conn: &mut PgConnection, value: impl Fn(&Column) -> Option<String>) -> Result<Version<'a>> {
+        Version::derive(conn, self.table(), &[&self.present, &self.start, &self.inserted, &self.deleted], value)
     }
 }
 

@@ -10,7 +10,7 @@ use diesel::connection::SimpleConnection;
 use diesel::result::Error::RollbackTransaction;
 use itertools::Itertools;
 
-use super::touched::{Readings, Touched};
+use super::touched::Touched;
 use super::{Done, Statement, trust};
 use crate::catalog::Column;
 use crate::db::{self, attempt};
@@ -36,6 +36,7 @@ struct Seen<'a> {
 impl<'a> Statement<'a> {
     pub(super) fn try_out(&self, conn: &mut PgConnection, tally: &mut Tally) -> Result<Trial<'a>> {
         let (mut seen, mut is_known, mut pairing, mut rows) = (Vec::new(), true, None, 0);
+        let horizon: String = db::query("SELECT pg_snapshot_xmin(pg_current_snapshot())::xid::text").value(conn)?;
         let first = tally.attempt(conn, |conn, _| {
             self.feign(conn)?;
             let done = self.watch(conn, |conn| write::together(conn, self, None))?;
@@ -54,7 +55,7 @@ impl<'a> Statement<'a> {
                 };
                 let mut all: Vec<_> = seen.iter().map(lock).flatten_ok().flatten_ok().try_collect()?;
                 // If it cannot be tried, a DELETE trigger is likelier than not to have mirrored them.
-                let is_mirrored = !is_known || tally.aside(conn, |conn| self.judge(conn, &mut all))?;
+                let is_mirrored = !is_known || tally.aside(conn, |conn| self.judge(conn, &mut all, &horizon))?;
                 (Trial::RolledBack(all), is_mirrored)
             }
             first => (Trial::Stands(first?), true),
@@ -92,30 +93,32 @@ impl<'a> Statement<'a> {
     }
 
     /// Sorts the columns. Returns whether there is nothing to take back, but for stamps of the time.
-    fn judge(&self, conn: &mut PgConnection, all: &mut [Touched<'a>]) -> Result<bool> {
-        let are_stamps: Vec<_> = all.iter().map(|it| it.left.has_stamps_in(conn, &it.unmirrored)).try_collect()?;
-        if self.feigned.is_empty() && !are_stamps.contains(&false) {
-            for it in all {
-                let [start, inserted, deleted] = [&it.present, &it.left, &it.left].map(Version::clone);
-                it.readings = Some(Readings { start, inserted, deleted });
-            }
+    fn judge(&self, conn: &mut PgConnection, all: &mut [Touched<'a>], horizon: &str) -> Result<bool> {
+        // The first try will do if it began with the rows that are now locked, and deleting has changed all or nothing.
+        let mut will_do = self.feigned.is_empty();
+        for it in &mut *all {
+            it.learn(conn, [&it.present, &it.left, &it.left].map(Version::clone))?;
+            will_do &= it.predates(conn, horizon)? && (!self.has_delete_triggers() || it.is_mirrored(conn)?);
+        }
+        if !will_do {
+            let Some(readings) = self.round(conn, all, |conn| self.feign(conn))? else {
+                all.iter_mut().for_each(|it| it.unmirrored.clear());
+                return Ok(false);
+            };
+            all.iter_mut().zip(readings).try_for_each(|(it, readings)| it.learn(conn, readings))?;
+        }
+        if all.iter().map(|it| it.is_mirrored(conn)).fold_ok(true, |all, one| all && one)? {
             return Ok(true);
         }
-        // Other sessions may have changed the rows since the first try. Now they are locked.
-        let Some(first) = self.round(conn, all, |conn| self.feign(conn))? else { return Ok(false) };
         let again = self.round(conn, all, |conn| {
-            first.iter().try_for_each(|Readings { deleted, .. }| deleted.reset(conn, &deleted.columns()).map(drop))
+            all.iter().try_for_each(|Touched { deleted, .. }| deleted.reset(conn, &deleted.columns()).map(drop))
         })?;
-        for (at, (it, Readings { start, inserted, deleted })) in all.iter_mut().zip(first).enumerate() {
-            let [start, inserted, deleted] =
-                [start.copy(conn, "start")?, inserted.copy(conn, "inserted")?, deleted.copy(conn, "deleted")?];
-            it.unmirrored = start.differing_from(conn, &deleted.rows, &start.columns())?;
+        for (at, it) in all.iter_mut().enumerate() {
             // A second time can fail only where something accumulates.
-            it.moving = match &again {
-                Some(again) => again[at].deleted.differing_from(conn, &deleted.rows, &it.unmirrored)?,
+            it.moving = match again.as_ref().map(|again| &again[at]) {
+                Some([.., deleted]) => deleted.differing_from(conn, &it.deleted.rows, &it.unmirrored)?,
                 None => it.unmirrored.clone(),
             };
-            it.readings = Some(Readings { start, inserted, deleted });
         }
         if all.iter().any(|it| it.moving.len() < it.unmirrored.len()) {
             for (computed, it) in self.computed(conn, all)?.into_iter().zip(&mut *all) {
@@ -125,13 +128,13 @@ impl<'a> Statement<'a> {
         Ok(all.iter().all(|it| it.unmirrored.is_empty()))
     }
 
-    /// Inserts the rows after `prepare`, and deletes them again. `None` if that is refused.
+    /// Inserts the rows after `prepare`, and deletes them again. Reads `all` before, between and after. `None` if that is refused.
     fn round(
         &self,
         conn: &mut PgConnection,
         all: &[Touched<'a>],
         prepare: impl FnOnce(&mut PgConnection) -> Result<()>,
-    ) -> Result<Option<Vec<Readings<'a>>>> {
+    ) -> Result<Option<Vec<[Version<'a>; 3]>>> {
         let read = |conn: &mut PgConnection| -> Result<Vec<_>> {
             all.iter().map(|it| Version::read(conn, it.table(), &it.present.has_row())).collect()
         };
@@ -145,8 +148,7 @@ impl<'a> Statement<'a> {
             })?;
             let inserted = read(conn)?;
             self.watch(conn, |conn| self.delete_again(conn, &is_echo))?;
-            let readings = itertools::izip!(start, inserted, read(conn)?);
-            Ok(readings.map(|(start, inserted, deleted)| Readings { start, inserted, deleted }).collect())
+            Ok(itertools::izip!(start, inserted, read(conn)?).map(Into::into).collect())
         };
         attempt(conn, |conn| db::rehearse(conn, round))
     }
@@ -154,19 +156,16 @@ impl<'a> Statement<'a> {
     /// For each table, the columns that depend on the rows' being there. AFTER triggers run at the statement's end, so a
     /// function within it can delete the rows first.
     fn computed(&self, conn: &mut PgConnection, all: &[Touched<'a>]) -> Result<Vec<Vec<&'a Column>>> {
-        let readings = || all.iter().filter_map(|it| Some((it.readings.as_ref()?, &it.unmirrored)));
         let unseen = |conn: &mut PgConnection| {
             let ((), is_echo, _) = self.watch(conn, |conn| self.feign(conn))?;
             let body = sql::literal(&format!("{} true", self.deleting(conn, &is_echo)?));
             conn.batch_execute(&format!("CREATE FUNCTION pg_temp.ob_hide() RETURNS boolean LANGUAGE sql AS {body}"))?;
             self.watch(conn, |conn| write::together(conn, self, Some("pg_temp.ob_hide()")))?;
-            readings().map(|(it, columns)| it.inserted.differing(conn, columns)).collect()
+            all.iter().map(|it| it.inserted.differing(conn, &it.unmirrored)).collect()
         };
         match attempt(conn, |conn| db::rehearse(conn, unseen))? {
             Some(computed) => Ok(computed),
-            None => {
-                readings().map(|(it, columns)| it.inserted.differing_from(conn, &it.deleted.rows, columns)).collect()
-            }
+            None => all.iter().map(|it| it.inserted.differing_from(conn, &it.deleted.rows, &it.unmirrored)).collect(),
         }
     }
 

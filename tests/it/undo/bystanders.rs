@@ -159,6 +159,22 @@ fn a_number_gets_back_just_what_deleting_took() {
 }
 
 #[test]
+fn a_neighbours_sale_between_two_tries_is_not_taken_for_a_mirror() {
+    let counts = on_insert("sales", "AFTER", "UPDATE sums SET total = total + 1");
+    let w = sales(&format!("CREATE TABLE sums (total int); INSERT INTO sums VALUES (0); {counts}"), "sums", SHARED);
+    w.sql("INSERT INTO sales SELECT n, 1 FROM generate_series(4, 20) n");
+    let w = w.in_chunks_of(1);
+    let request = w.split(ACME);
+    std::thread::scope(|scope| {
+        let undoing = scope.spawn(|| undo(&w, request).ok());
+        for id in (100..).take_while(|_| !undoing.is_finished()) {
+            w.sql(&format!("INSERT INTO sales VALUES ({id}, 2); SELECT pg_sleep(0.01)"));
+        }
+    });
+    assert_eq!(w.value("SELECT total::text FROM sums"), w.count("sales").to_string());
+}
+
+#[test]
 fn a_fraction_that_rounds_otherwise_on_the_way_back_is_still_added() {
     let more = format!(
         "CREATE TABLE sums (total float8); INSERT INTO sums VALUES (0.1); {} {}",
