@@ -50,10 +50,10 @@ pub fn ways<'a>(
     loop {
         let tried = on_trial(conn, plan, &leeways, &mut |conn| {
             // Line by line takes far longer, and the rows that triggers update are locked meanwhile.
-            let sifted = match db::attempt(conn, |conn| write::together(conn, statement, None)) {
-                Ok(Some(_)) => Sifted { order: Vec::new(), refused: Vec::new() },
+            let sifted = match db::rehearse(conn, |conn| write::together(conn, statement, None)) {
+                Ok(_) => Sifted { order: Vec::new(), refused: Vec::new() },
                 Err(error) if db::is_transient(&error) => return Err(error),
-                _ => search.sieve.sift(conn, &search.sieve.lines)?,
+                Err(_) => search.sieve.sift(conn, &search.sieve.lines)?,
             };
             if ways.last().is_some_and(|best| sifted.refused.len() >= best.sifted.refused.len()) {
                 return Ok(None);

@@ -77,7 +77,7 @@ impl<'a> Touched<'a> {
         self.deleted.has_stamps_in(conn, &self.unmirrored)
     }
 
-    /// Whether no other session has written one of the rows since `horizon` was the oldest running transaction.
+    /// Whether other sessions have written the rows only in transactions older than `horizon`.
     pub fn predates(&self, conn: &mut PgConnection, horizon: &str) -> Result<bool> {
         let is_newer = format!("age(xmin) <= age({}::xid) AND NOT offboard.is_own(xmin)", sql::literal(horizon));
         let (scan, is_here) = (self.table().scan(), self.present.has_row());

@@ -20,6 +20,10 @@ use crate::undo::resetting::Version;
 use crate::undo::tally::Tally;
 use crate::undo::write;
 
+/// The oldest transaction of another session that may yet commit.
+const HORIZON: &str = "SELECT coalesce((SELECT xid FROM pg_snapshot_xip(now) xid ORDER BY 1 LIMIT 1), pg_snapshot_xmax(now))::xid::text \
+    FROM pg_current_snapshot() now";
+
 pub enum Trial<'a> {
     /// There is nothing to take back but new rows.
     Stands(Done<'a>),
@@ -36,7 +40,7 @@ struct Seen<'a> {
 impl<'a> Statement<'a> {
     pub(super) fn try_out(&self, conn: &mut PgConnection, tally: &mut Tally) -> Result<Trial<'a>> {
         let (mut seen, mut is_known, mut pairing, mut rows) = (Vec::new(), true, None, 0);
-        let horizon: String = db::query("SELECT pg_snapshot_xmin(pg_current_snapshot())::xid::text").value(conn)?;
+        let horizon: String = db::query(HORIZON).value(conn)?;
         let first = tally.attempt(conn, |conn, _| {
             self.feign(conn)?;
             let done = self.watch(conn, |conn| write::together(conn, self, None))?;
