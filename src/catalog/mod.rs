@@ -55,10 +55,10 @@ pub struct Relation {
     pub indexes: Vec<Index>,
     pub foreign_keys: Vec<ForeignKey>,
     pub delete_triggers: Vec<String>,
-    /// The bare names, in lower case, that follow an UPDATE in those triggers' functions.
-    pub updated_on_delete: Vec<String>,
     /// On DELETE or on UPDATE.
     pub triggers: Vec<String>,
+    /// The bare names, in lower case, of the tables that those update, as far as their functions' text tells.
+    updated_by_triggers: Vec<String>,
     /// One of them is a constraint trigger that can wait for the commit.
     pub has_deferred_triggers: bool,
     pub rewrites: Vec<Rewrite>,
@@ -232,6 +232,10 @@ impl Catalog {
 }
 
 impl Relation {
+    pub fn has_trigger_that_updates(&self, other: &Relation) -> bool {
+        self.updated_by_triggers.contains(&other.bare_name.to_lowercase())
+    }
+
     /// As opposed to a foreign table or a materialized view.
     pub fn is_table(&self) -> bool {
         matches!(self.kind, Kind::Table | Kind::Partitioned)

@@ -148,14 +148,25 @@ ancestry AS MATERIALIZED (
 foreign_partitions AS MATERIALIZED (
     SELECT root, min(name COLLATE "C") AS name FROM member WHERE relkind = 'f' AND oid <> root GROUP BY root
 ),
--- In tgtype, 8 is DELETE and 16 is UPDATE.
+-- By trigger function, the names after an UPDATE in it and in those that it calls.
+updates AS MATERIALIZED (
+    WITH RECURSIVE called (first, id) AS (
+        SELECT tgfoid, tgfoid FROM pg_trigger WHERE NOT tgisinternal
+        UNION
+        SELECT first, q.oid FROM called JOIN pg_proc p ON p.oid = id, regexp_matches(p.prosrc, '(\w+)"?\s*\(', 'g') call, pg_proc q
+        WHERE q.proname IN (call[1]::name, lower(call[1])::name) AND q.pronamespace <> 'pg_catalog'::regnamespace)
+    SELECT DISTINCT first, name[1]
+    FROM called JOIN pg_proc p ON p.oid = id,
+         regexp_matches(p.prosrc, '\mUPDATE\s+(?:ONLY\s+)?(?:"?\w+"?\.)?"?(\w+|[%''])', 'gi') name
+),
+-- In tgtype, 8 is DELETE and 16 is UPDATE. A function that builds its UPDATE takes the table from its arguments.
 triggers AS MATERIALIZED (
     SELECT m.root, json_agg(DISTINCT t.tgname) FILTER (WHERE t.tgtype & 8 <> 0) AS on_delete,
            json_agg(DISTINCT t.tgname) AS names, bool_or(t.tgdeferrable) AS is_deferred,
-           json_agg(DISTINCT lower(updated[1])) FILTER (WHERE updated IS NOT NULL) AS updated
+           json_agg(DISTINCT lower(updated)) FILTER (WHERE updated <> '') AS updated
     FROM pg_trigger t JOIN member m ON m.oid = t.tgrelid
-    LEFT JOIN pg_proc p ON p.oid = t.tgfoid AND t.tgtype & 8 <> 0
-    LEFT JOIN regexp_matches(p.prosrc, '\mUPDATE\s+(?:ONLY\s+)?(?:"?\w+"?\.)?"?(\w+)', 'gi') updated ON true
+    LEFT JOIN updates u ON u.first = t.tgfoid
+    LEFT JOIN regexp_split_to_table(CASE WHEN u.name ~ '\w' THEN u.name WHEN u.name <> '' THEN encode(t.tgargs, 'escape') END, '\\000|\.') updated ON true
     WHERE NOT t.tgisinternal AND t.tgtype & 24 <> 0 AND t.tgenabled IN ('O', 'A')
     GROUP BY m.root
 ),
@@ -169,7 +180,7 @@ SELECT json_build_object(
     'inherits', coalesce(a.parents, '[]'), 'foreign_partition', p.name,
     'columns', coalesce(c.list, '[]'), 'indexes', coalesce(i.list, '[]'),
     'foreign_keys', coalesce(f.list, '[]'), 'delete_triggers', coalesce(t.on_delete, '[]'),
-    'updated_on_delete', coalesce(t.updated, '[]'),
+    'updated_by_triggers', coalesce(t.updated, '[]'),
     'triggers', coalesce(t.names, '[]'), 'has_deferred_triggers', t.is_deferred IS TRUE, 'rewrites', coalesce(r.list, '[]'))::text AS json
 FROM member m
 LEFT JOIN columns c ON c.root = m.oid

@@ -95,7 +95,8 @@ impl Plan {
     /// As `is_fickle`, or by way of a trigger, as with a counter or the date of the last payment. A link is no such column.
     fn is_derived(&self, table: &Table, text: &Text) -> bool {
         let is_link = |name: &String| self.links_of(&table.outgoing).any(|link| link.has_column(name));
-        self.is_fickle(table, text) || self.has_triggers() && !self.reads(table, text).own.iter().all(is_link)
+        let is_updated = || self.tables.iter().any(|other| other.relation.has_trigger_that_updates(&table.relation));
+        self.is_fickle(table, text) || is_updated() && !self.reads(table, text).own.iter().all(is_link)
     }
 
     /// Whether what makes a row under `rule` the tenant's can go before it does.

@@ -121,7 +121,7 @@ impl Source<'_> {
     }
 
     /// The same for the addresses and the files that `values` name, however long. Each is given with its row's key.
-    pub fn add_files<'v>(
+    pub fn add_mentions<'v>(
         &self,
         marks: &mut Marks,
         values: impl Iterator<Item = (Option<&'v str>, &'v str)>,

@@ -54,7 +54,7 @@ pub fn take(conn: &mut PgConnection, decision: &Decision) -> Result<Marks> {
                 source.add(&mut marks, &values, wiped_by.map(|rule| &table.rules[rule]));
                 let keyed =
                     rows.iter().filter_map(|row| Some((key.and_then(|key| row[key].as_deref()), row[at].as_deref()?)));
-                source.add_files(&mut marks, keyed, wiped_by.map(|rule| &table.rules[rule]));
+                source.add_mentions(&mut marks, keyed, wiped_by.map(|rule| &table.rules[rule]));
             }
         }
     }

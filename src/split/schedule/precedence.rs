@@ -49,8 +49,7 @@ fn along<'a>(reach: &Reach<'a>, link: &'a Link) -> Vec<Precedence<'a>> {
     let is_its_part = parent.rules.iter().any(|part| part.of.contains(&link.id));
     let has_delete_triggers = !child.relation.delete_triggers.is_empty();
     let rolls_up = |from: &Table, to: &Table| {
-        (to.has(Role::Object) || to.has(Role::Record))
-            && from.relation.updated_on_delete.contains(&to.relation.bare_name.to_lowercase())
+        (to.has(Role::Object) || to.has(Role::Record)) && from.relation.has_trigger_that_updates(&to.relation)
     };
     let starts_a_rollup = plan.links_of(&parent.outgoing).any(|next| rolls_up(child, &plan.tables[next.parent]));
     let ends_a_rollup = plan.links_of(&child.incoming).any(|last| rolls_up(&plan.tables[last.child], parent));

@@ -229,7 +229,27 @@ fn a_date_that_a_trigger_derives_outlasts_the_rows_that_gave_it() {
 }
 
 #[test]
-fn so_does_a_claim() {
+fn whether_the_trigger_calls_a_function_for_it_or_builds_the_statement() {
+    let update = "SET last_paid = make_date(2001, 1, 1) WHERE id =";
+    for body in
+        ["PERFORM recount(OLD.id)".to_owned(), format!("EXECUTE format('UPDATE %I {update} %s', TG_ARGV[0], OLD.id)")]
+    {
+        let schema = format!(
+            "{ROLLED_UP} INSERT INTO links VALUES (1, 2, 2);
+             CREATE FUNCTION recount(int) RETURNS void LANGUAGE sql AS 'UPDATE public.clients {update} $1';
+             CREATE OR REPLACE FUNCTION roll_up() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {body}; RETURN OLD; END $$;
+             CREATE OR REPLACE TRIGGER roll_up AFTER DELETE ON charges FOR EACH ROW EXECUTE FUNCTION roll_up('clients')"
+        );
+        let s = Shape::new(&schema, &rolled_up("retain = '5y'; date = 'last_paid'"));
+        s.leave(ACME);
+        s.sql("DELETE FROM links");
+        s.cleanup();
+        assert_eq!(s.expiries(), ["clients 1|2105-01-02 00:00:00", "clients 2|2106-01-02 00:00:00"], "{body}");
+    }
+}
+
+#[test]
+fn a_claim_that_a_trigger_derives_outlasts_them_too() {
     let notes = "CREATE TABLE notes (id int PRIMARY KEY, org_id int, client_id int REFERENCES clients);
                  INSERT INTO notes VALUES (1, 1, 1)";
     let policy = rolled_up("retain = '5y'; claimed = 'charges > 0'") + &rule("notes", "record", "object = 'client_id'");
