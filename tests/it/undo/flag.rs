@@ -6,7 +6,7 @@ use super::{REQUESTS, undo, undo_skipping, undoable};
 use crate::outside::hooks::add_hook;
 use crate::outside::receiver::Receiver;
 use crate::shapes::shape::{ACME, BETA, rule, with_orgs};
-use crate::support::{Output, World};
+use crate::support::{Output, Tenant, World};
 
 const NAMESAKE: &str = "INSERT INTO orgs VALUES (4, 'acme')";
 const DELETED: &str = "orgs WHERE deleted_at IS NOT NULL";
@@ -67,6 +67,24 @@ fn a_cancel_that_cannot_put_the_flag_back_still_holds() {
         assert_eq!((w.state(1), w.ids("notes"), w.ids(DELETED)), ("cancelled".into(), vec![1], vec![]));
         assert_eq!(w.problems(), "");
     }
+}
+
+#[test]
+fn a_withdrawal_that_cannot_end_yet_holds_up_its_own_tenant_s_next_request_only() {
+    let (w, acme) = (soft_deleting(""), Tenant("1", "acme", "Shop"));
+    w.sql("UPDATE orgs SET motto = 'Shop' WHERE id IN (1, 2)");
+    w.edit_policy("display_name = 'name'", "display_name = 'motto'");
+    w.configure("worker.grace = '1 day'");
+    w.request(acme);
+    w.run_once();
+    w.sql(NAMESAKE);
+    w.run(&["cancel", "1"]).exits(1).says("still suspended");
+
+    w.request(acme);
+    w.request(Tenant("2", "beta", "Shop"));
+    end_the_grace(&w);
+    assert_eq!([1, 2, 3].map(|id| w.state(id)), ["pending", "pending", "done"]);
+    assert_eq!(w.ids("notes"), [1]);
 }
 
 #[test]
