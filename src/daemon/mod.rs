@@ -19,6 +19,9 @@ use crate::{http, ledger, outbox, replay, vault};
 
 /// How long a transaction may take to finish at shutdown. After that it is rolled back, which loses nothing.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(3);
+/// Whoever queues an item nudges or drains the outbox, so its own polls find only retries. A short `worker.poll` would
+/// spend a tenth of a core on them, which a running split misses.
+const SHORTEST_OUTBOX_POLL: Duration = Duration::from_millis(500);
 
 /// Does the requests and the outbox work that are due, until neither has more.
 pub async fn run_once(app: &App) -> Result<()> {
@@ -89,7 +92,7 @@ async fn work(app: App, for_requests: Arc<Notify>) -> Result<()> {
         }
         app.off_thread(ledger::flush).await
     });
-    let outbox = repeat(&app, "outbox", poll, &for_outbox, || async {
+    let outbox = repeat(&app, "outbox", poll.max(SHORTEST_OUTBOX_POLL), &for_outbox, || async {
         app.off_thread(tasks::drain).await?;
         for_requests.notify_one();
         Ok(())
