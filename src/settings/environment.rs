@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
+use itertools::Itertools;
 use serde::Deserialize;
 use toml::{Table, Value};
 
@@ -17,25 +18,29 @@ pub fn variables() -> Result<BTreeMap<String, String>> {
     for name in others.keys() {
         // Beside the right name, it may be what that is filled from.
         let has_twin = settings.keys().any(|right| right.replace("__", "_").eq_ignore_ascii_case(name));
-        if let Some(path) = setting_spelt_by(name).filter(|_| !has_twin) {
-            bail!("the variable {name} would be ignored; name it OFFBOARD_{}, with two underscores", path.join("__"));
+        let spellings = settings_spelt_by(name).iter().map(|path| format!("OFFBOARD_{}", path.join("__"))).join(" or ");
+        if !spellings.is_empty() && !has_twin {
+            bail!("the variable {name} would be ignored; name it {spellings}, with two underscores");
         }
     }
     Ok(settings)
 }
 
-/// The path of the setting that a name with single underscores spells.
-fn setting_spelt_by(name: &str) -> Option<Vec<&str>> {
-    let (section, rest) = name.strip_prefix("OFFBOARD_")?.split_once('_')?;
+/// The paths of the settings that a name with single underscores may spell. A store's name may end at any of them.
+fn settings_spelt_by(name: &str) -> Vec<Vec<&str>> {
+    let Some((section, rest)) = name.strip_prefix("OFFBOARD_").and_then(|path| path.split_once('_')) else {
+        return Vec::new();
+    };
     // A store takes any key, so what Kubernetes sets for a service called `offboard-stores-minio` would pass for one.
     if rest.split('_').any(|word| word == "PORT") || rest.ends_with("SERVICE_HOST") {
-        return None;
+        return Vec::new();
     }
     let has_names = ["STORES", "HOOKS"].contains(&&*section.to_uppercase());
     let named = rest.match_indices('_').map(|(at, _)| vec![section, &rest[..at], &rest[at + 1..]]);
     let url = rest.strip_suffix("_URL").map(|name| vec![section, name, "URL"]);
-    let paths = if has_names { url.into_iter().chain(named).collect() } else { vec![vec![section, rest]] };
-    paths.into_iter().find(|path| is_setting(path))
+    let paths =
+        if has_names { url.map_or_else(|| named.collect(), |url| vec![url]) } else { vec![vec![section, rest]] };
+    paths.into_iter().filter(|path| is_setting(path)).collect()
 }
 
 fn is_setting(path: &[&str]) -> bool {

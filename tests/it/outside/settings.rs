@@ -147,9 +147,9 @@ fn a_variable_that_spells_a_setting_with_single_underscores_is_refused() {
         Output::of(w.command(&["check"]).envs(names.iter().map(|name| (format!("OFFBOARD_{name}"), "77s"))))
     };
     let settings = "WORKER__GRACE WORKER__MAX_PER_HOUR DATABASE__URL SEAL__KEY EXPORT__STORE HOOKS__MY_CRM__SECRET_FILE \
-                    STORES__MY_FILES__URL STORES__DEFAULT__ACCESS_KEY_ID";
+                    STORES__MY_FILES__URL STORES__DEFAULT__ACCESS_KEY_ID STORES__MY_FILES__REGION";
     for right in settings.split(' ') {
-        check(&[&right.replace("__", "_")]).exits(1).says(&format!("name it OFFBOARD_{right},")).never_says("77s");
+        check(&[&right.replace("__", "_")]).exits(1).says(&format!(" OFFBOARD_{right}")).never_says("77s");
     }
     let others = "PORT SERVICE_HOST PORT_80_TCP_ADDR HTTP_PORT WORKER_SERVICE_HOST STORES_PORT STORES_PORT_80_TCP \
                   STORES_SERVICE_HOST STORES_MINIO_PORT STORES_MINIO_SERVICE_HOST HOOKS_PORT POLICY_PORT PG_BIN WORKER_POLL WORKER__POLL";
