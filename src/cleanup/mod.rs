@@ -194,8 +194,9 @@ async fn work(app: &App, plan: &Arc<Plan>, drain: Drain) -> Result<Report> {
         }
     }
     let found = std::mem::take(&mut report.doubts);
+    let unsettled = found.iter().map(|doubt| &doubt.tenant).chain(&report.unsplit).cloned().collect();
     app.db.transaction(move |conn| doubts::forget_departed(conn).and_then(|()| doubts::record(conn, &found))).await?;
-    report.note("forget old keys", repeat::forget_old_keys(app).await)?;
+    report.note("forget old keys", repeat::forget_old_keys(app, unsettled).await)?;
     report.note("refresh the views", views::refresh_stale(app, plan).await)?;
     let (for_adopting, for_stores, for_inspecting) = (plan.clone(), plan.clone(), plan.clone());
     let adopt = move |app: &App| vault::adopt_declared_files(app, &for_adopting);

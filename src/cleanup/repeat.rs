@@ -124,10 +124,10 @@ async fn by_destination(app: &App, plan: &Arc<Plan>, keys: Vec<String>) -> Resul
     Ok(groups.into_iter().map(|(successor, keys)| (plan.towards(successor), keys)).collect())
 }
 
-pub(super) async fn forget_old_keys(app: &App) -> Result<()> {
+pub(super) async fn forget_old_keys(app: &App, unsettled: Vec<String>) -> Result<()> {
     let delete = include_str!("forget_old_keys.sql");
     let seconds = app.settings.cleanup.remember.as_secs() as i64;
-    app.db.transaction(move |conn| db::query(delete).int(seconds).execute(conn).map(drop)).await
+    app.db.transaction(move |conn| db::query(delete).int(seconds).texts(&unsettled).execute(conn).map(drop)).await
 }
 
 pub(super) async fn open_tenants(app: &App, plan: &Arc<Plan>) -> Result<Vec<String>> {

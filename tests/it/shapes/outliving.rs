@@ -92,6 +92,33 @@ fn a_link_declared_afterwards_finds_its_rows_until_the_keys_are_forgotten() {
 }
 
 #[test]
+fn the_keys_outlast_a_repeat_split_that_is_refused_or_doubted() {
+    let refusal = "CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''no''; END';
+                   CREATE TRIGGER refuse BEFORE DELETE ON pages FOR EACH ROW EXECUTE FUNCTION refuse()";
+    let doubt = "UPDATE pages SET seen_at = 20";
+    for (obstacle, mend) in [(refusal, "DROP TRIGGER refuse ON pages"), (doubt, "UPDATE pages SET seen_at = NULL")] {
+        let w = with_orgs(
+            "CREATE TABLE fairs (id int PRIMARY KEY, org_id int); INSERT INTO fairs VALUES (10, 1), (20, 2);
+             CREATE TABLE pages (id int PRIMARY KEY, fair_id int, seen_at int REFERENCES fairs)",
+            &[
+                rule("fairs", "owned", ""),
+                rule("pages", "follows", "parent = 'fair_id'"),
+                reference("pages(fair_id)", "fairs(id)"),
+            ]
+            .concat(),
+        );
+        w.split(ACME);
+        w.sql(&format!("INSERT INTO pages VALUES (1, 10), (2, 20); {obstacle}"));
+        w.sql("UPDATE offboard.removed_keys SET removed_at = now() - interval '91 days'");
+        w.run(&["cleanup"]).exits(1).says("pages");
+        w.sql(mend);
+        w.cleanup();
+        assert_eq!([w.ids("fairs"), w.ids("pages")], [vec![20], vec![2]]);
+        assert_eq!(w.count("offboard.removed_keys WHERE table_name = 'fairs'"), 0);
+    }
+}
+
+#[test]
 fn a_late_follower_of_any_blocked_row_joins_its_block_and_an_owned_row_goes() {
     let s = Shape::new(
         "CREATE TABLE pets (id int PRIMARY KEY, org_id int); INSERT INTO pets VALUES (1, 1), (2, 2);
