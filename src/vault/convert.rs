@@ -9,7 +9,8 @@ use diesel::{PgConnection, QueryableByName};
 use itertools::Itertools;
 use serde_json::json;
 
-use super::rows::{self, Writer};
+use super::cover::COLUMNS;
+use super::rows::{self, NEXT_NUMBER, Writer};
 use super::wire::{Fields, Line};
 use crate::app::App;
 use crate::audit::{self, Entry};
@@ -68,7 +69,8 @@ fn seal_rows(conn: &mut PgConnection, seal: &Seal, size: i64) -> Result<usize> {
     let next: Vec<(i64, i64)> = query(include_str!("next_unsealed.sql")).int(size).int(STEP_BYTES).column(conn)?;
     let (ids, blocks): (Vec<_>, Vec<_>) = next.into_iter().unzip();
     let (headings, blocks) = (rows::headings(conn)?, blocks.into_iter().dedup().collect_vec());
-    let mut writer = Writer::new(conn, seal, &blocks)?;
+    let select = format!("SELECT {COLUMNS}, {NEXT_NUMBER} AS number FROM offboard.blocks b WHERE id = ANY ($1)");
+    let mut writer = Writer::new(conn, seal, query(select).ints(&blocks))?;
     let take = "WITH taken AS (DELETE FROM offboard.unsealed_rows WHERE id = ANY ($1) RETURNING *) \
                 SELECT block_id, shape_id, fields FROM taken WHERE block_id IN (SELECT id FROM offboard.blocks) \
                 ORDER BY block_id, shape_id, id";

@@ -3,7 +3,7 @@
 mod adopt;
 pub mod census;
 pub mod convert;
-mod cover;
+pub mod cover;
 pub mod holds;
 pub mod inspection;
 pub mod large_objects;

@@ -36,8 +36,8 @@ impl<'a> Returning<'a> {
         if !is_journaled(pack) {
             return None;
         }
-        self.add(name, pack, Part::removed(self.chunk.reach.plan, table))?;
         let line = removed_line(table, is_blocked.then_some("ob_w.ob_block"));
+        let returned = self.add(name, pack, Part::removed(self.chunk.reach.plan, table), &line)?;
         let rows = match is_blocked {
             true => {
                 let is_row = pack.is_in_place().unwrap_or_else(|| table.is_row("ob_w").to_string());
@@ -45,13 +45,12 @@ impl<'a> Returning<'a> {
             }
             false => format!("WHERE {}", pack.has_row(binder)),
         };
-        Some(format!("DELETE FROM {} {rows} RETURNING {line} AS ob_line", table.scan()))
+        Some(format!("DELETE FROM {} {rows} RETURNING {returned}", table.scan()))
     }
 
     /// The RETURNING of any other DELETE, if its rows are to be counted.
-    pub fn count(&mut self, name: &str, pack: &Placed) -> &'static str {
-        self.select_from(name, pack, None);
-        " RETURNING '{}'::text[] AS ob_line"
+    pub fn count(&mut self, name: &str, pack: &Placed) -> String {
+        format!(" RETURNING {}", self.select_from(name, pack, None, "'{}'::text[]"))
     }
 
     /// What is added to the RETURNING of an UPDATE, in the WITH query `name`, of the rows that `alias` has the keys of.
@@ -60,9 +59,8 @@ impl<'a> Returning<'a> {
         let change = Change { is_wipe, ..Change::new(self.chunk.reach.plan, table, written, true) };
         // A subquery sees the row as it was when the statement began.
         let values = change.values(table);
-        let line =
-            format!(", (SELECT {values} FROM {} WHERE {}) || {values} AS ob_line", table.scan(), table.is_row(alias));
-        self.add(name, pack, Part::Changed(change)).map(|()| line).unwrap_or_default()
+        let line = format!("(SELECT {values} FROM {} WHERE {}) || {values}", table.scan(), table.is_row(alias));
+        self.add(name, pack, Part::Changed(change), &line).map(|returned| format!(", {returned}")).unwrap_or_default()
     }
 
     /// The statement's own SELECT, which also says whether it `is_short` of rows.
@@ -77,16 +75,18 @@ impl<'a> Returning<'a> {
         if self.parts.is_empty() { Capture::Nothing } else { Capture::Returned { kind, parts: self.parts } }
     }
 
-    fn add(&mut self, name: &str, pack: &Placed, part: Part) -> Option<()> {
+    fn add(&mut self, name: &str, pack: &Placed, part: Part, line: &str) -> Option<String> {
         let request = self.chunk.journal?.of(&pack.pack.tenant)?;
-        self.select_from(name, pack, Some((request, part)));
-        Some(())
+        Some(self.select_from(name, pack, Some((request, part)), line))
     }
 
-    fn select_from(&mut self, name: &str, pack: &Placed, heading: Option<(i64, Part)>) {
-        self.selects.push(format!("SELECT {}::bigint AS id, ob_line AS line FROM {name}", self.parts.len()));
+    /// Gives what the write must return. A statement that is that write alone needs no WITH around it.
+    fn select_from(&mut self, name: &str, pack: &Placed, heading: Option<(i64, Part)>, line: &str) -> String {
+        let returned = format!("{}::bigint AS id, {line} AS line", self.parts.len());
+        self.selects.push(format!("SELECT id, line FROM {name}"));
         let place = self.chunk.packs.iter().position(|own| std::ptr::eq(own.pack, pack.pack));
         self.parts.extend(place.map(|pack| Returned { pack, heading }));
+        returned
     }
 }
 
@@ -111,11 +111,11 @@ pub fn detaching(chunk: &Chunk, binder: &Binder, detach: &Detach, condition: &Co
 /// Another tenant's entry says what its own split can no longer tell, so it comes back with the row.
 pub fn forgetting(chunk: &Chunk, pack: &Placed, mut delete: Statement) -> Statement {
     let mut returning = Returning::new(chunk);
-    if returning.add("ob_gone", pack, Part::Entries).is_some() {
-        let line = pack::row(["to_jsonb(entries.*)".to_owned()]);
+    let line = pack::row(["to_jsonb(entries.*)".to_owned()]);
+    if let Some(returned) = returning.add("ob_gone", pack, Part::Entries, &line) {
         let select = &returning.selects[0];
         delete.sql = format!(
-            "WITH ob_gone AS ({} RETURNING tenant_id, {line} AS ob_line) {select} WHERE tenant_id <> ALL ($1)",
+            "WITH ob_gone AS ({} RETURNING tenant_id, {returned}) {select} WHERE tenant_id <> ALL ($1)",
             delete.sql
         );
     }

@@ -6,8 +6,9 @@ WITH ob_n AS (
                 ELSE (SELECT max(offboard.expiry(now(), r, y)) FROM unnest(retain, year_end) u(r, y)) END AS expires_at
     FROM ({rows}) ob_b
 ), ob_created AS (
-    INSERT INTO offboard.blocks (id, object_table, object_key, tenants, needed, rule, dated_at, expires_at, size, awaits_object)
+    INSERT INTO offboard.blocks AS b (id, object_table, object_key, tenants, needed, rule, dated_at, expires_at, size, awaits_object)
     SELECT id, object_table, object_key, tenants, needed, rule, dated_at, expires_at, size, awaits_object FROM ob_n WHERE is_new
+    RETURNING {cover}, 0 AS number
 ), ob_joined AS (
     -- A block can gain both its object and late rows at once.
     UPDATE offboard.blocks b
@@ -18,5 +19,6 @@ WITH ob_n AS (
                  bool_and(awaits_object) AS awaits_object
           FROM ob_n WHERE NOT is_new GROUP BY id) n
     WHERE b.id = n.id
+    RETURNING {cover}, {next} AS number
 )
-SELECT json_agg(id)::text AS json FROM ob_n
+TABLE ob_created UNION ALL TABLE ob_joined

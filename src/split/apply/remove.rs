@@ -56,24 +56,31 @@ fn remove_together(chunk: &Chunk, packs: &[&Placed]) -> Statement {
         let is_counted = pack.table.key.is_empty();
         let name = format!("ob_d{at}");
         let delete = returning.delete(&name, pack, &binder).unwrap_or_else(|| {
-            let counted = if is_counted || has_triggers { returning.count(&name, pack) } else { "" };
+            let counted = if is_counted || has_triggers { returning.count(&name, pack) } else { String::new() };
             format!("DELETE FROM {} WHERE {}{counted}", pack.table.scan(), pack.has_row(&binder))
         });
-        deletes.push(format!("{name} AS ({delete})"));
         short.extend(is_counted.then(|| format!("(SELECT count(*) FROM {name}) < {}", pack.pack.rows.count)));
+        deletes.push((name, delete));
     }
     let reason = format!(
         "a row of {} that was to go was not removed by offboard: a trigger swallowed the delete, or changed the row first",
         packs.iter().map(|pack| pack.table.name()).unique().join(", ")
     );
-    let sql = format!("WITH {}\n{}", deletes.join(",\n"), returning.select(sql::any_of(short)));
+    let (sql, effect) = match &deletes[..] {
+        // Under a WITH, the server would store each returned row twice.
+        [(_, delete)] if short.is_empty() => (delete.clone(), Effect::None),
+        _ => {
+            let with = deletes.iter().map(|(name, delete)| format!("{name} AS ({delete})")).join(",\n");
+            (format!("WITH {with}\n{}", returning.select(sql::any_of(short))), Effect::Refuses(reason))
+        }
+    };
     let tables = packs.iter().map(|pack| pack.table);
     let action = format!("remove rows from {}", tables.clone().map(Table::name).unique().join(" and "));
     binder
         .statement(action, sql)
         .capturing(returning.capture(if chunk.reach.goal == Goal::Sweep { Kind::Tombstones } else { Kind::Rows }))
         .writing_to(tables)
-        .with(Effect::Refuses(reason))
+        .with(effect)
 }
 
 fn refuse_survivors(pack: &Placed) -> Option<Statement> {

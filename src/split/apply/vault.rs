@@ -19,14 +19,14 @@ use crate::split::manifest::rows::{Binder, Rows, UNIT};
 use crate::split::statement::Statement;
 use crate::sql;
 use crate::tenants::departed::Scope;
-use crate::vault::pack;
 use crate::vault::rows::{self, Writer};
 use crate::vault::wire::Sent;
+use crate::vault::{cover, pack};
 
 pub fn copy(conn: &mut PgConnection, seal: &Seal, chunk: &Chunk, scope: &Scope) -> Result<()> {
     let Some(blocks) = chunk.blocks else { return Ok(()) };
-    let ids: Vec<i64> = record_blocks(blocks).send(conn, scope, |query, conn| query.load(conn))?.remove(0);
-    let (plan, mut writer) = (chunk.reach.plan, Writer::new(conn, seal, &ids)?);
+    let plan = chunk.reach.plan;
+    let mut writer = record_blocks(blocks).send(conn, scope, |query, conn| Writer::new(conn, seal, query))?;
     for pack in chunk.with(&[Fate::Block]) {
         let shape = record_shape(plan, &pack).send(conn, scope, |query, conn| query.load(conn))?.remove(0);
         let heading = rows::heading(shape, pack.table.name(), &plan.shape(pack.table, pack.rule));
@@ -49,11 +49,12 @@ pub fn settle_needs(chunk: &Chunk) -> Vec<Statement> {
     located.chain([date_needed(blocks)]).collect()
 }
 
-/// Selects their ids.
+/// Selects what a [`Writer`] starts from.
 fn record_blocks(blocks: &Rows) -> Statement {
     let binder = Binder::default();
     let rows = binder.select(blocks, block_fields().iter().map(|field| &field.name).filter(|name| *name != UNIT));
-    binder.statement("record the blocks", format!(include_str!("record_blocks.sql"), rows = rows))
+    let sql = format!(include_str!("record_blocks.sql"), rows = rows, cover = cover::COLUMNS, next = rows::NEXT_NUMBER);
+    binder.statement("record the blocks", sql)
 }
 
 /// Selects its id.

@@ -13,7 +13,7 @@ use itertools::Itertools;
 pub use read::{Which, each, stage};
 use serde_json::json;
 use sha2::{Digest, Sha256};
-pub use write::Writer;
+pub use write::{NEXT_NUMBER, Writer};
 
 use super::cover::Cover;
 use super::pack;

@@ -9,15 +9,18 @@ use diesel::{PgConnection, QueryableByName};
 use itertools::Itertools;
 
 use super::binding;
-use crate::db::{Shelf, query};
+use crate::db::{Query, Shelf, query};
 use crate::seal::Seal;
-use crate::vault::cover::{self, Cover};
+use crate::vault::cover::Cover;
 use crate::vault::pack::Pack;
 
 /// A block that is larger has several packs, so that it can be read a part at a time.
 const PACK_BYTES: usize = 1 << 20;
 /// Past this, all open packs are sealed.
 const OPEN_BYTES: usize = 6 << 20;
+
+/// The number of the next pack of the block `b`.
+pub const NEXT_NUMBER: &str = "(SELECT coalesce(max(number) + 1, 0) FROM offboard.vault WHERE block_id = b.id)";
 
 /// A pack's block, number, shapes and counts.
 type About = (i64, i64, String, String);
@@ -45,16 +48,11 @@ struct Draft {
 }
 
 impl<'a> Writer<'a> {
-    /// For adding to those of `blocks` that exist. The caller must keep others from adding to them.
-    pub fn new(conn: &mut PgConnection, seal: &'a Seal, blocks: &[i64]) -> Result<Writer<'a>> {
-        let select = format!(
-            "SELECT {}, coalesce(last + 1, 0) AS number FROM offboard.blocks b LEFT JOIN (\
-             SELECT block_id AS id, max(number) AS last FROM offboard.vault WHERE block_id = ANY ($1) GROUP BY 1) v USING (id) \
-             WHERE b.id = ANY ($1)",
-            cover::COLUMNS
-        );
+    /// For adding to the blocks that a statement selects, each as its [`Cover`] and its [`NEXT_NUMBER`], named `number`.
+    /// The caller must keep others from adding to them.
+    pub fn new(conn: &mut PgConnection, seal: &'a Seal, blocks: Query) -> Result<Writer<'a>> {
         let mut drafts = BTreeMap::new();
-        query(select).ints(blocks).each(conn, |next: Next| {
+        blocks.each(conn, |next: Next| {
             drafts.insert(next.cover.id, Draft { next, pack: Pack::default(), parts: Vec::new() });
             Ok(())
         })?;
