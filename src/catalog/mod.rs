@@ -15,7 +15,7 @@ use anyhow::{Context, Result};
 use diesel::PgConnection;
 pub use equality::Collation;
 pub use filed::{FiledKey, KeyColumn};
-pub use names::{says_file, says_secret};
+pub use names::{UPLOADS, says_file, says_secret};
 pub use reads::{Readings, Reads};
 use serde::{Deserialize, Serialize};
 

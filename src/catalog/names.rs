@@ -7,6 +7,9 @@ use super::{Column, Family, Relation, words};
 /// Words that mark a text column as holding another system's identifier.
 const FOREIGN_WORDS: [&str; 5] = ["external", "provider", "tax", "vat_id", "stripe"];
 
+/// Supabase's list of every file. Who uploaded one does not say whose it is.
+pub const UPLOADS: &str = "storage.objects";
+
 /// Looked for without regard to case or underscores.
 const SECRET_WORDS: [&str; 8] =
     ["password", "passwd", "passphrase", "token", "secret", "apikey", "privatekey", "credential"];

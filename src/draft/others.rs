@@ -7,12 +7,9 @@ use itertools::Itertools;
 use super::entry::{Entries, Entry, Group};
 use super::links::{Link, Schema};
 use super::people;
-use crate::catalog::{Kind, Relation, words};
+use crate::catalog::{Kind, Relation, UPLOADS, words};
 use crate::evidence::discovery::{Reading, target_exists};
 use crate::policy::writing::{quoted, reference, sql_name};
-
-/// Supabase's list of every file. Who uploaded one does not say whose it is.
-pub const UPLOADS: &str = "storage.objects";
 
 /// Fewer rows than this may each have chosen another entry of a catalogue by chance.
 const TELLING_USES: usize = 8;

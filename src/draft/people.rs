@@ -55,9 +55,13 @@ pub fn memberships<'s, 'a>(schema: &'s Schema<'a>, entries: &Entries, accounts: 
             let mut pairs = link.child.unique_indexes(link.column()).filter(|index| index.uses.len() == 2);
             pairs.any(|pair| lists.is_empty() || pair.uses.iter().any(|name| to_tenant(link) == Some(name)))
         };
+        // As Django has it, where the accounts' own table is the framework's.
+        let is_profile = |link: &&Link| link.is_one_to_one() && link.is_required() && to_tenant(link).is_some();
         let is_direct = |link: &Link| entries[&link.child.oid].group == Group::Owned;
-        let rank = |link: &&Link| (!is_direct(link), !is_the_person(link), !link.is_required());
-        lists.extend(others.into_iter().filter(is_pair).min_by_key(rank));
+        let rank = |link: &&Link| (!is_pair(link), !is_direct(link), !is_the_person(link), !link.is_required());
+        let is_the_only_way = |link: &&Link| lists.is_empty() && is_profile(link);
+        let best = others.into_iter().filter(|link| is_pair(link) || is_the_only_way(link)).min_by_key(rank);
+        lists.extend(best);
     }
     lists.into_iter().chain(from_tenants.into_iter().filter(owns)).collect()
 }

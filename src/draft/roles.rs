@@ -10,7 +10,7 @@ use super::links::{Link, Schema};
 use super::tenant::{self, Tenant};
 use super::tense::Tense;
 use super::{others, owned, people, sessions, ways};
-use crate::catalog::{Relation, words};
+use crate::catalog::{Relation, UPLOADS, words};
 
 /// Tables whose rows are made for one owner, though no unique index may say so.
 const PARTS: [&str; 7] = ["address", "blob", "file", "image", "avatar", "attachment", "upload"];
@@ -137,11 +137,22 @@ impl<'s, 'a> Placing<'s, 'a> {
         let sits_in_it = self.group(first.parent) == Some(Group::Tenant) || tenant::is_named_like_one(first.parent);
         if entry.group == Group::Owned && (!sits_in_it || first.has_filter()) {
             entry = Entry::with_role(table, Group::Follows, "follows");
+        } else if !is_people && !ways::reaches_tenant(&self.placed, first.parent) && self.has_no_home(first.parent) {
+            // A person who has no tenant of their own gives none to what is theirs, so it can only follow.
+            entry = Entry::with_role(table, Group::Follows, "follows");
+            entry.ask(format!("May these be deleted with the person whose {} they belong to?", first.parent.name));
         }
         let rivals = links[1..].iter().filter(|link| is_required && rank(link) == rank(first));
         entry.ask_about_rivals(first.column(), &rivals.map(|link| link.column()).collect_vec());
         // Of several optional links, the first that is set decides.
         Some(entry.by(if wanted == Strength::Optional { &links } else { &links[..1] }))
+    }
+
+    /// Whether the first ways from the table end at accounts that have their tenants only by memberships.
+    fn has_no_home(&self, table: &Relation) -> bool {
+        let above = |entry: &&Entry| self.placed.get(&entry.ways.first()?.parent.oid);
+        let path = std::iter::successors(self.placed.get(&table.oid), above).take(self.placed.len());
+        path.last().is_some_and(|top| top.group == Group::People)
     }
 
     fn by_membership(&self, table: &'a Relation) -> Option<Entry<'a>> {
@@ -158,7 +169,7 @@ impl<'s, 'a> Placing<'s, 'a> {
 
     fn by_account(&self, table: &'a Relation, wanted: Strength) -> Option<Entry<'a>> {
         people::account_link(self.schema, table)
-            .filter(|_| table.name != others::UPLOADS)
+            .filter(|_| table.name != UPLOADS)
             .filter(|link| {
                 strength(link) == Some(wanted) && self.group(link.parent).is_some_and(|group| group < Group::Unknown)
             })

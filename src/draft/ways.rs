@@ -9,10 +9,12 @@ use super::links::{Link, Schema};
 use super::people;
 use super::tenant::Tenant;
 use super::tense::Tense;
-use crate::catalog::Relation;
+use crate::catalog::{Relation, words};
 
 /// Each path is a branch of a statement. Past this many, `check` asks for a way that the rows need.
 const MOST_PATHS: usize = 200;
+/// What a link within a table is called where a row is part of the other. A copy or a duplicate is not.
+const THREADS: [&str; 4] = ["parent", "reply", "thread", "root"];
 
 /// Puts the present holder first, and where every way may be NULL, falls back along the other links.
 pub fn complete<'a>(schema: &Schema<'a>, tenant: &Tenant<'a>, entries: &mut Entries<'a>) {
@@ -59,13 +61,39 @@ pub fn complete<'a>(schema: &Schema<'a>, tenant: &Tenant<'a>, entries: &mut Entr
                 && !ways.iter().any(|way| way.is(link))
         });
         let persons = persons.cloned().sorted_by_key(|link| (!link.has_filter(), link.is_required())).collect();
-        let entry = entries.get_mut(&table.oid).expect("it was placed");
+        let mut entry = entries.remove(&table.oid).expect("it was placed");
         entry.persons = persons;
-        ask_about_rivals(schema, tenant, entry);
+        add_last_resorts(schema, entries, &mut entry, can_tell);
+        ask_about_rivals(schema, tenant, &mut entry);
+        entries.insert(table.oid, entry);
     }
     for entry in entries.values_mut().filter(|entry| !entry.is_known) {
         let last = entry.ways.iter().position(|way| entry.ends_with(way));
         entry.ways.truncate(last.map_or(usize::MAX, |last| last + 1));
+    }
+}
+
+/// A reply's comment, and a row of some person's, say whose a row is only where the sample has one with no other way.
+fn add_last_resorts<'a>(schema: &Schema<'a>, others: &Entries<'a>, entry: &mut Entry<'a>, can_tell: bool) {
+    let (table, rows) = (entry.table, schema.discovery.sample.of(entry.table));
+    let links = schema.from(table).iter().filter(|link| link.is_simple() && link.tense == Tense::Plain);
+    for link in links.sorted_by_key(|link| link.parent.oid != table.oid) {
+        let is_reply = link.parent.oid == table.oid && words::has(link.label(), &THREADS);
+        let is_to_a_persons = others.get(&link.parent.oid).is_some_and(|parent| {
+            can_tell && parent.group == Group::Follows && !leads_to(others, link.parent, |oid, _| oid == table.oid)
+        }) && !reaches_tenant(others, link.parent);
+        // Whoever replies may work for several tenants, so the comment comes before its author.
+        let (ways, earlier) = (entry.ways.iter(), entry.persons.iter().filter(|_| !is_reply));
+        let ways = ways.chain(earlier).filter(|way| !(is_reply && people::holds_accounts(schema, way.parent)));
+        let is_set = |way: &Link, row| rows.value(way.column(), row).is_some();
+        if (0..rows.count).any(|row| is_set(link, row) && !ways.clone().any(|way| is_set(way, row))) {
+            let at = entry.ways.iter().take_while(|way| !people::holds_accounts(schema, way.parent)).count();
+            match () {
+                () if is_reply && at > 0 => entry.ways.insert(at, link.clone()),
+                () if is_to_a_persons => entry.persons.push(link.clone()),
+                () => {}
+            }
+        }
     }
 }
 
@@ -133,16 +161,18 @@ fn paths(entries: &Entries, oid: i64, counts: &mut HashMap<i64, usize>) -> usize
 
 /// Whether its rows have a tenant by some way that passes no person.
 pub fn reaches_tenant(entries: &Entries, table: &Relation) -> bool {
+    leads_to(entries, table, |_, entry| entry.is_some_and(|entry| entry.group == Group::Tenant || entry.is_known))
+}
+
+/// Whether its ways, short of any person, reach a table that `is_wanted`, given its oid and its entry.
+fn leads_to(entries: &Entries, table: &Relation, is_wanted: impl Fn(i64, Option<&Entry>) -> bool) -> bool {
     let (mut open, mut seen) = (vec![table.oid], HashSet::new());
     while let Some(oid) = open.pop() {
-        let Some(entry) = entries.get(&oid).filter(|entry| entry.group.passes_on_its_tenant() && seen.insert(oid))
-        else {
-            continue;
-        };
-        if entry.group == Group::Tenant || entry.is_known {
+        let entry = entries.get(&oid).filter(|entry| entry.group.passes_on_its_tenant() && seen.insert(oid));
+        if is_wanted(oid, entry) {
             return true;
         }
-        open.extend(entry.ways.iter().map(|way| way.parent.oid));
+        open.extend(entry.iter().flat_map(|entry| &entry.ways).map(|way| way.parent.oid));
     }
     false
 }

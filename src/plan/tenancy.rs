@@ -7,6 +7,7 @@ use super::model::{Link, LinkId, Rule, TENANT_TABLE, Table, TableId};
 use super::work::{copied, copy_of};
 use crate::catalog::{Column, Kind};
 use crate::policy::Role;
+use crate::policy::writing::sql_name;
 use crate::sql::{self, Condition};
 
 /// A set of tenants. The first four are the `text[]` parameters `$1` to `$4`.
@@ -142,6 +143,11 @@ impl Plan {
         self.deciding(table, links).filter_map(along).flatten().collect()
     }
 
+    /// Whether the link could stand under `tenant`. One to a person who has only memberships, or to a row of theirs, cannot.
+    pub fn gives_tenant(&self, link: &Link) -> bool {
+        link.child == link.parent || !self.ways(&self.tables[link.child], &[link.id], Tenants::Open, &[]).is_empty()
+    }
+
     /// The way to the link's parent from those of its children that meet `condition` and have their tenant by `way`.
     pub fn way_from(&self, link: &Link, condition: impl Into<Condition>, way: &Way) -> Way {
         let child = &self.tables[link.child];
@@ -168,6 +174,14 @@ impl Plan {
             let is_reached = !earlier.iter().any(Condition::is_always);
             is_reached.then(|| (link, sql::all_of(earlier.iter().map(sql::not).chain([link.filter()]))))
         })
+    }
+
+    /// As `none_set`, for a `where` that a user is to paste.
+    pub fn none_set_as_written(&self, links: &[LinkId]) -> Condition {
+        sql::all_of(self.links_of(links).map(|link| match &link.columns[..] {
+            [only] if link.filter.is_none() && !link.is_in_json() => format!("{} IS NULL", sql_name(&only.name)).into(),
+            _ => sql::not(link.is_set(&self.tables[link.child])),
+        }))
     }
 
     /// True for a row that uses none of `links`.

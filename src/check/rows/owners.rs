@@ -102,6 +102,8 @@ impl<'a> Witness<'a> {
     fn other_ways(&self, table: &'a Table, rule: &Rule) -> Vec<&'a Link> {
         if matches!(rule.role(), Role::Tenant | Role::Staff | Role::Part)
             || rule.spec.allow.contains(&Code::OwnerlessHolder)
+            // That is an error of its own.
+            || rule.lineage().is_empty()
         {
             return Vec::new();
         }
@@ -184,7 +186,7 @@ impl<'a> Witness<'a> {
             names.iter().map(|name| format!("`{name}`")).join(" or "),
             self.plan.tables[link.parent].name(),
         );
-        let lines = if self.is_to_a_person(link) && key == "tenant" {
+        let lines = if (self.is_to_a_person(link) || !self.plan.gives_tenant(link)) && key == "tenant" {
             let is_set = names.iter().map(|name| format!("{} IS NOT NULL", sql_name(name))).join(" OR ");
             let filter = rule.spec.filter.as_ref().map(|text| text.get_ref());
             let narrowed =

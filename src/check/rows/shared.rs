@@ -4,7 +4,7 @@
 use itertools::Itertools;
 
 use super::Witness;
-use crate::catalog::words;
+use crate::catalog::{UPLOADS, words};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::plan::{Link, Rule, Table};
 use crate::policy::writing::{list, quoted};
@@ -20,11 +20,15 @@ impl<'a> Witness<'a> {
             let rows = self.rows_under(table, rule);
             let (sign, keys) = self.as_a_row_of_theirs(table, rule, &rows).or_else(|| self.as_a_part(table, &rows))?;
             let message = format!("`{}` is shared, so a split leaves all of it, but {sign}", table.name());
-            let help = format!(
-                "if such rows are to go, give the table this rule:\n[[rule]]\ntable = {}\n{keys}\n\
-                 if they are meant to stay, add allow = [\"not-shared\"]",
-                quoted(table.name())
-            );
+            let mend = match table.name() {
+                UPLOADS => {
+                    "let each go with the row that names its file, not with its uploader: `offboard init` drafts that"
+                        .to_owned()
+                }
+                name => format!("give the table this rule:\n[[rule]]\ntable = {}\n{keys}", quoted(name)),
+            };
+            let help =
+                format!("if such rows are to go, {mend}\nif they are meant to stay, add allow = [\"not-shared\"]");
             Some(Diagnostic::warning(Code::NotShared, message, help).at(rule.span()))
         };
         self.plan.rules().filter(|(_, rule)| is_open(rule)).filter_map(warn).collect()

@@ -1,4 +1,4 @@
-//! Accounts and parts that a tenant's rows point at, and that no entry of `through` or `of` leads to.
+//! Rows of no tenant that a tenant's rows point at, and that no entry of `through` or `of` leads to.
 
 use anyhow::Result;
 use itertools::Itertools;
@@ -10,7 +10,7 @@ use crate::evidence::discovery::TenantNames;
 use crate::evidence::sampling::Lookup;
 use crate::plan::tombstones::is_tombstone;
 use crate::plan::{Link, Rule, Table, Tenants};
-use crate::policy::writing::quoted;
+use crate::policy::writing::{list, quoted};
 use crate::policy::{Role, is_listed};
 use crate::sql;
 
@@ -21,6 +21,10 @@ impl<'a> Witness<'a> {
             let (key, listed) = match rule.role() {
                 Role::Part => ("of", rule.of.clone()),
                 Role::Staff => ("through", rule.through.iter().map(|through| through.link).collect()),
+                Role::Owned | Role::Follows => {
+                    found.extend(self.made_for_others(table, rule)?);
+                    continue;
+                }
                 _ => continue,
             };
             let listed = self.plan.links_of(&listed).collect_vec();
@@ -43,6 +47,45 @@ impl<'a> Witness<'a> {
             }
         }
         Ok(found)
+    }
+
+    /// A guest's order has no way to a tenant, and only its lines say whose it is. A template for everyone is as
+    /// wayless, but has nothing personal in it.
+    fn made_for_others(&self, table: &'a Table, rule: &'a Rule) -> Result<Option<Diagnostic>> {
+        let rows = self.rows_under(table, rule).into_iter().filter(|row| self.deciding(rule, *row).is_none());
+        let (rows, mut owners, mut used) = (rows.collect_vec(), Vec::new(), Vec::new());
+        if rule.lineage().is_empty() || self.discovery.personal_column(&table.relation, &rows).is_none() {
+            return Ok(None);
+        }
+        let has_own_way = |link: &&Link| {
+            let is_free = |rule: &Rule| !rule.role().is_left_alone() && rule.lineage().first() != Some(&link.id);
+            let rules = &self.plan.tables[link.child].rules;
+            link.child != table.id && !link.is_list() && !link.is_in_json() && rules.iter().any(is_free)
+        };
+        for link in self.plan.links_of(&table.incoming).filter(has_own_way) {
+            let key = |row: &usize| self.rows(table).tuple(link.targets.iter().map(|it| it.name.as_str()), *row);
+            let lookup = Lookup::of(&self.plan.tables[link.child].relation, &link.columns.iter().collect_vec());
+            let known = self.discovery.sample.look_up(&lookup, rows.iter().filter_map(key))?.unwrap_or_default();
+            let is_used = |row: &usize| key(row).is_some_and(|key| known.contains_key(&key));
+            used.extend(rows.iter().copied().filter(is_used));
+            owners.extend((!known.is_empty()).then_some(link));
+        }
+        Ok(self.discovery.personal_column(&table.relation, &used).map(|personal| {
+            let message = format!(
+                "some rows of `{}` have no tenant, though rows of `{}` point at them and {personal}; a split would leave them behind",
+                table.name(),
+                self.plan.tables[owners[0].child].name(),
+            );
+            let own = rule.spec.filter.as_ref().map(|text| sql::expression(text.get_ref()));
+            let help = format!(
+                "if each is there for those that point at it, put this before its rule:\n[[rule]]\ntable = {}\nwhere = {}\nrole = \"part\"\nof = {}\n\
+                 if such rows are meant to stay, add allow = [\"ownerless-holder\"]",
+                quoted(table.name()),
+                quoted(&sql::all![own, self.plan.none_set_as_written(&rule.lineage())].to_string()),
+                list(&owners.iter().map(|link| self.spelt(link)).collect_vec()),
+            );
+            Diagnostic::error(Code::OwnerlessRows, message, help).at(rule.span())
+        }))
     }
 
     /// As `of` and `through` have it.

@@ -26,6 +26,8 @@ pub fn link<'a>(source: &Source<'a>, sample: &Sample, names: &Names) -> Result<O
         found.may_be_chance = source.is_spelt_oddly
             && (source.cells.is_empty() || !is_distinctive)
             && !is_named_in_full(source, hint.parent, names);
+        let sibling = words::subject(&source.place.label).and_then(|subject| names.sibling(source.table, &subject));
+        found.is_to_a_sibling = source.kind.is_none() && sibling.is_some_and(|table| table.oid == hint.parent.oid);
         let stands = match found.measure(source, sample)? {
             Some(share) if share >= PROOF || (is_distinctive && share > 0.0) => return Ok(Some(found)),
             Some(share) => share >= CHANCE,

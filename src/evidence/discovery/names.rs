@@ -145,7 +145,8 @@ impl<'a> Names<'a> {
         let endings = || (0..subject.len()).map(|start| &subject[start..]);
         let itself = (subject == ["parent"]).then_some(child);
         let habit = self.by_habit.get(subject).filter(|parents| parents.iter().map(|table| table.oid).all_equal());
-        (self.in_full(child, subject).into_iter())
+        (self.sibling(child, subject).into_iter())
+            .chain(self.in_full(child, subject))
             .chain(itself)
             .chain(habit.map(|parents| parents[0]))
             .chain(endings().skip(1).flat_map(|ending| self.in_full(child, ending)))
@@ -162,6 +163,21 @@ impl<'a> Names<'a> {
 
     fn called(&self, child: &Relation, name: &[String]) -> impl Iterator<Item = &'a Relation> {
         self.by_words.get(name).into_iter().flatten().copied().sorted_by_key(|table| table.schema != child.schema)
+    }
+
+    /// In `oauth_tokens`, a `client_id` is of `oauth_clients` sooner than of `clients`. Not so if that table has the
+    /// column too, and so only joins `clients` to something; nor for the tenant's column.
+    pub fn sibling(&self, child: &Relation, subject: &[String]) -> Option<&'a Relation> {
+        let own = words::of(&child.bare_name);
+        let names = (1..own.len()).rev().map(|prefix| [&own[..prefix], subject].concat());
+        let is_target = |table: &&Relation| {
+            let joins = table.columns.iter().any(|column| {
+                words::subject(&column.name).is_some_and(|it| it == subject) && !table.is_unique_on(&[&column.name])
+            });
+            table.oid != child.oid && table.schema == child.schema && !joins
+        };
+        let is_tenants = self.tenant.as_ref().is_some_and(|tenant| tenant.is_meant_by(subject));
+        names.filter_map(|name| self.by_words.get(&name)).flatten().copied().find(is_target).filter(|_| !is_tenants)
     }
 
     /// The only table that ends so, or the one whose prefix is the child's too.

@@ -15,6 +15,15 @@ impl Discovery<'_> {
 
     /// In words, the first such column that is set in one of the sampled `rows`; with `None`, in any row at all.
     pub fn private_column(&self, table: &Relation, rows: Option<&[usize]>) -> Option<String> {
+        self.first_column(table, rows, true)
+    }
+
+    /// As `private_column`, leaving out secrets, which the platform's own rows have too.
+    pub fn personal_column(&self, table: &Relation, rows: &[usize]) -> Option<String> {
+        self.first_column(table, Some(rows), false)
+    }
+
+    fn first_column(&self, table: &Relation, rows: Option<&[usize]>, or_secret: bool) -> Option<String> {
         table.columns.iter().find_map(|column| {
             let fields = self.sample.of(table).fields.iter().filter(|field| field.place.column == column);
             let is_wanted = |row: &usize| rows.is_none_or(|rows| rows.contains(row));
@@ -24,7 +33,9 @@ impl Discovery<'_> {
             match column.is_named_like_personal_data() || has_addresses {
                 _ if !is_set => None,
                 true => Some(format!("`{}` looks personal", column.name)),
-                false => self.is_secret(table, column).then(|| format!("`{}` looks secret", column.name)),
+                false => {
+                    (or_secret && self.is_secret(table, column)).then(|| format!("`{}` looks secret", column.name))
+                }
             }
         })
     }

@@ -4,9 +4,10 @@ use itertools::Itertools;
 
 use crate::diagnostic::{Code, Diagnostic};
 use crate::plan::Plan;
-use crate::plan::model::{LinkId, Rule, TENANT_TABLE, Table, TableId};
+use crate::plan::model::{Link, LinkId, Rule, TENANT_TABLE, Table, TableId};
 use crate::plan::tenancy::Tenants;
 use crate::policy::Role;
+use crate::policy::writing::quoted;
 
 /// Each path becomes a branch of a statement.
 const MOST_PATHS: usize = 2_000;
@@ -28,11 +29,19 @@ pub fn no_tenant(plan: &Plan) -> Vec<Diagnostic> {
             && plan.ways(table, &rule.tenant, Tenants::Open, &[]).is_empty()
             && rule.role() != Role::Shared
         {
-            let example = plan.links_of(&table.outgoing).next().map_or("COLUMN", |link| &link.columns[0].name);
-            let help = match rule.role() {
-                Role::Staff => "name the membership table with `through`, or the column with `tenant`".to_owned(),
-                _ => format!(
-                    "name a column that leads to one, as in tenant = \"{example}\", or make the table `follows` or `shared`"
+            let links = || plan.links_of(&table.outgoing).filter(|link| link.parent != table.id && !link.is_list());
+            let name = |link: &Link| quoted(&link.columns[link.columns.len() - 1].name);
+            let way = links().find(|link| plan.gives_tenant(link)).map(name);
+            let parent = links().find(|link| plan.tables[link.parent].loses_rows()).map(name);
+            let help = match (rule.role(), way, parent) {
+                (Role::Staff, ..) => "name the membership table with `through`, or the column with `tenant`".to_owned(),
+                (_, None, Some(parent)) => format!(
+                    "no column of it leads to one tenant. If its rows go with what they refer to, give it no `tenant`, and\n\
+                     role = \"follows\"\nparent = {parent}"
+                ),
+                (_, way, _) => format!(
+                    "name a column that leads to one, as in tenant = {}, or make the table `follows` or `shared`",
+                    way.unwrap_or_else(|| quoted("COLUMN"))
                 ),
             };
             let message = format!("rows of `{}` lead to no tenant, so none would ever go", table.name());

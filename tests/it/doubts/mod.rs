@@ -5,7 +5,7 @@ mod echoes;
 mod explaining;
 mod fallbacks;
 mod kinds;
-mod ownerless;
+pub mod ownerless;
 mod rehearsal;
 
 use serde_json::Value;

@@ -7,7 +7,7 @@ use crate::catalog::words;
 use crate::diagnostic::Code;
 use crate::evidence::discovery::target_exists;
 use crate::evidence::doubts::Suspicion;
-use crate::plan::{Link, Membership, Rule, Table, Tenants};
+use crate::plan::{Link, LinkId, Membership, Rule, Table, Tenants};
 use crate::policy::writing::{one_or_list, quoted};
 use crate::policy::{Role, is_listed};
 use crate::split::decide::Reach;
@@ -55,9 +55,7 @@ pub fn is_ownerless(reach: &Reach, table: &Table) -> Condition {
 fn of_rows(reach: &Reach, link: &Link) -> Option<Holding> {
     let ((child, parent), name) = (reach.ends(link), column(reach, link));
     let holds = sql::not(child.under(|rule| reach.detach(rule, link).is_some()));
-    let own = child.rules.iter().flat_map(|rule| reach.plan.links_of(&rule.tenant)).map(|link| column(reach, link));
     let mut listing = child.rules.iter().filter(|rule| rule.lineage().contains(&link.id));
-    let add_way = || format!("write tenant = [{}] in its rule", own.chain([name]).unique().map(quoted).join(", "));
     reach.removes_from(parent).then(|| Holding {
         fate: Fate::Held,
         rows: sql::all![
@@ -68,9 +66,33 @@ fn of_rows(reach: &Reach, link: &Link) -> Option<Holding> {
         cause: format!("with no tenant would keep rows of `{}` from going, through `{name}`", parent.name()),
         mend: format!(
             "if such a row belongs with what it refers to, {}",
-            listing.find_map(|rule| falling_back(reach, rule, link)).unwrap_or_else(add_way)
+            listing.find_map(|rule| falling_back(reach, rule, link)).unwrap_or_else(|| adding_way(reach, link))
         ),
     })
+}
+
+/// The lines by which `link` decides for the rows that have no other way.
+fn adding_way(reach: &Reach, link: &Link) -> String {
+    let (plan, child, name) = (reach.plan, reach.ends(link).0, column(reach, link));
+    let with_it = |ways: &[LinkId]| {
+        let names = plan.links_of(ways).map(|way| column(reach, way)).chain([name]);
+        names.unique().map(quoted).join(", ")
+    };
+    match &child.rules[..] {
+        [rule] if rule.role().follows() && !rule.parents.is_empty() => {
+            format!("write parent = [{}] in its rule", with_it(&rule.parents))
+        }
+        [rule] if plan.gives_tenant(link) => format!("write tenant = [{}] in its rule", with_it(&rule.tenant)),
+        rules => {
+            let ways = rules.iter().flat_map(Rule::lineage).unique().filter(|id| *id != link.id);
+            let ways = ways.filter(|id| !plan.tables[plan.links[*id].parent].has(Role::Staff)).collect_vec();
+            format!(
+                "put a rule before its others, with role = \"follows\", parent = {}, where = {} and no `tenant`",
+                quoted(name),
+                quoted(&sql::all![plan.none_set_as_written(&ways), link.is_set(child)].to_string())
+            )
+        }
+    }
 }
 
 fn of_accounts(reach: &Reach, link: &Link) -> Option<Holding> {

@@ -208,6 +208,8 @@ fn a_list_of_uploads_is_offered_the_rows_that_name_its_files_before_their_upload
     );
     (1..=4).for_each(|id| w.put_file(&format!("f/{id}")));
     let draft = answered(&w.run(&["init", "--tenant-table", "org"]).ok().stdout);
+    w.set_policy(&draft);
+    w.run(&["check"]).exits(1).says("not with its uploader").never_says("parent = \"owner\"");
     let (before, after) = draft.split_once("role = \"undecided\"\n").unwrap();
     let (offer, after) = after.split_once("\n\n").unwrap();
     let offer = offer[offer.find("# role = ").unwrap()..].replace("# ", "");
