@@ -27,6 +27,10 @@ BEGIN
     PERFORM pg_advisory_xact_lock(x'6f666662'::integer, 1);
     SELECT state INTO found_state FROM offboard.decommission_requests WHERE id = request FOR NO KEY UPDATE;
     IF found_state IN ('pending', 'running') THEN
+        IF (SELECT replayed_at IS NOT NULL FROM offboard.decommission_requests WHERE id = request) THEN
+            RAISE EXCEPTION 'request % repeats a split that a restored backup has lost', request
+                USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'An operator can undo it once it is done.';
+        END IF;
         UPDATE offboard.decommission_requests SET withdrawn_by = session_user WHERE id = request;
     ELSIF found_state <> 'cancelled' THEN
         RAISE EXCEPTION 'request % is %, and only one that has split no row can be cancelled', request, found_state

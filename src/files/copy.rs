@@ -228,3 +228,28 @@ pub fn block_late(
     }
     Ok(())
 }
+
+/// Queues new copies of those of `keys` that are a block's files and have lost theirs, and returns them. A restore that
+/// a backup has forgotten leaves such a file at its old key, where it would pass for a stray.
+pub fn block_again(session: &Session, request: Option<i64>, store: &Store, keys: &[String]) -> Result<HashSet<String>> {
+    let (db, seal) = (&session.app.db, &*session.app.seal()?);
+    let select = "SELECT * FROM offboard.blocked_files WHERE store = $1 AND key_hash = ANY ($2) AND NOT uncopied AND NOT pending";
+    let select = query(select).text(&*store.name).texts(&key_hashes(seal, keys));
+    let mut lost = Vec::new();
+    for (vault, files) in
+        db.blocking(|conn| record::all(conn, seal, select))?.into_iter().into_group_map_by(|file| file.vault.clone())
+    {
+        let vault = session.store(&vault)?;
+        let sizes = vault.sizes(&files.iter().map(|file| copy_key(file.copy)).collect_vec());
+        for (size, file) in sizes.into_iter().zip(files) {
+            lost.extend(size.map_err(|fault| vault.unusable(fault))?.is_none().then(|| VaultFile::from(file)));
+        }
+    }
+    if !lost.is_empty() {
+        db.blocking(|conn| {
+            mark_uncopied(conn, &lost, Uncopied::Missing)?;
+            block_late(conn, seal, request, &store.name, &self::keys(&lost))
+        })?;
+    }
+    Ok(lost.into_iter().map(|file| file.key).collect())
+}

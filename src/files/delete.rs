@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::claims::{Claim, Queued};
-use super::copy::{Copy, copy_at, copy_key};
+use super::copy::{self, Copy, copy_at, copy_key};
 use super::mentions::{self, Mentioned};
 use super::prefixes::List;
 use super::record::{self, id_of, key_hashes};
@@ -225,6 +225,9 @@ fn unclaimed(session: &Session, attempt: &mut Attempt<Delete>, store: &Store, ke
     }
     if task == Delete::Originals && !in_use.is_empty() {
         part_from_copies(session, store, &in_use)?;
+    } else if task != Delete::Originals {
+        let blocked = copy::block_again(session, address.request_id, store, &sorted.doomed)?;
+        sorted.doomed.retain(|key| !blocked.contains(key));
     }
     Ok(sorted)
 }

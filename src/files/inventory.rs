@@ -15,9 +15,19 @@ use crate::journal::{self, Journal, Kind};
 use crate::seal::Seal;
 use crate::stores::{Store, key};
 
+/// The departures that a replay could not repeat, each with its tenant, where a later request for that one is final.
+pub const FORERUNNERS: &str = "SELECT lost.id, later.tenant_key FROM offboard.decommission_requests lost \
+    JOIN offboard.decommission_requests later ON later.tenant_id = lost.tenant_id AND later.created_at > lost.created_at \
+    WHERE lost.state = 'rejected' AND lost.replayed_at IS NOT NULL AND lost.final_at IS NULL \
+    AND later.state = 'done' AND later.final_at IS NOT NULL";
+
 /// The requests whose journals will be destroyed or undone. An undo that is under way could miss a new pack.
-const HEIRS: &str = "offboard.decommission_requests \
-    WHERE state IN ('pending', 'running', 'finishing', 'done', 'failed') AND coalesce(split_at, replayed_at) IS NOT NULL";
+fn heirs() -> String {
+    format!(
+        "offboard.decommission_requests WHERE (id IN (SELECT id FROM ({FORERUNNERS}) forerunners) OR \
+         state IN ('pending', 'running', 'finishing', 'done', 'failed') AND coalesce(split_at, replayed_at) IS NOT NULL)"
+    )
+}
 
 /// Call it before the files are copied.
 pub(super) fn write(seal: &Seal, vault: &Store, files: &Files, label: &Label) -> Result<()> {
@@ -57,7 +67,7 @@ pub async fn recover(app: &App) -> Result<()> {
         let Some(files) = app.off_thread(open).await? else { continue };
         let seal = seal.clone();
         let add = move |conn: &mut PgConnection| {
-            if query(format!("SELECT FROM {HEIRS} AND id = $1 FOR SHARE")).int(request).execute(conn)? == 0 {
+            if query(format!("SELECT FROM {} AND id = $1 FOR SHARE", heirs())).int(request).execute(conn)? == 0 {
                 return Ok(());
             }
             let journal = Journal::open(conn, &seal, Some(request))?;
@@ -70,7 +80,7 @@ pub async fn recover(app: &App) -> Result<()> {
 
 /// The request, the store and the key of each inventory that has no pack.
 fn forgotten(app: &App) -> Result<Vec<(i64, String, String)>> {
-    let select = query(format!("SELECT json_build_array({}, id) FROM {HEIRS} ORDER BY id", Label::SQL));
+    let select = query(format!("SELECT json_build_array({}, id) FROM {} ORDER BY id", Label::SQL, heirs()));
     let (seal, heirs) = (app.seal()?, app.db.blocking(|conn| select.column::<(String, i64)>(conn))?);
     let heirs: HashMap<Label, i64> = heirs.into_iter().map(|(of, id)| (Label::new(&seal, &of), id)).collect();
     let mut found = Vec::new();

@@ -146,7 +146,10 @@ fn go_on(pass: &mut Pass, story: &Story, asked: &Asked, found: Option<Request>, 
                 successor: ["successor_id", "successor_name"].map(|name| story.about[name].as_str()),
             };
             if let Err(rejection) = verification::verify(pass.conn, pass.plan, &claim)? {
-                insert(pass, story, State::Rejected, Some(&rejection.to_string()), Some(Utc::now()))?;
+                let id = insert(pass, story, State::Rejected, Some(&rejection.to_string()), Some(Utc::now()))?;
+                if story.has_split {
+                    query(REJECT).int(id).text(&*rejection.to_string()).execute(pass.conn)?;
+                }
                 let advice = match rejection {
                     Rejection::Differs { .. } => ". If it is the same tenant under another name, request it again",
                     Rejection::Successor(_) => ". Request it again once its successor is there",

@@ -19,6 +19,7 @@ use crate::requests::disabling::{self, Switch};
 use crate::requests::undoing::{self, Order};
 use crate::requests::{self, State};
 use crate::split::views;
+use crate::tenants::{self, Found};
 use crate::vault::restore::adjustments::Adjustments;
 use crate::vault::{self, Access, Name};
 use crate::{audit, cleanup, ledger};
@@ -49,6 +50,7 @@ pub(super) enum Step {
     },
     Switch {
         tenant: String,
+        name: Option<String>,
         is_disabled: bool,
     },
     Restore {
@@ -69,6 +71,7 @@ pub(super) struct Restored {
     #[serde(default)]
     block: i64,
     to: String,
+    to_name: Option<String>,
     /// The block's tenants, which tell it from another of its name.
     #[serde(default)]
     from: Vec<String>,
@@ -89,8 +92,8 @@ impl fmt::Display for Step {
             Step::Undo { request, .. } => write!(out, "Undo request {request}"),
             Step::Queue { story } => write!(out, "Queue request {}", story.about["id"]),
             Step::Finalise { request } => write!(out, "Finalise request {request}"),
-            Step::Switch { tenant, is_disabled: true } => write!(out, "Disable tenant {tenant}"),
-            Step::Switch { tenant, is_disabled: false } => write!(out, "Enable tenant {tenant}"),
+            Step::Switch { tenant, is_disabled: true, .. } => write!(out, "Disable tenant {tenant}"),
+            Step::Switch { tenant, is_disabled: false, .. } => write!(out, "Enable tenant {tenant}"),
             Step::Restore { block, was, is_blocked_again: true, .. } => {
                 write!(out, "Keep {block} for tenant {}", was.to)
             }
@@ -162,11 +165,13 @@ async fn take(app: &App, step: &Step, drain: Drain) -> Result<()> {
             }
         }
         // It is refused for a tenant that has left since, or that the backup does not have.
-        Step::Switch { tenant, is_disabled } => {
+        Step::Switch { tenant, name, is_disabled } => {
+            require_same_tenant(app, tenant, name).await?;
             let switch = Switch { id: tenant.clone(), is_disabled: *is_disabled, actor, reason: Some(reason) };
             disabling::switch(app, switch).await.map(drop)
         }
         Step::Restore { block, was, is_blocked_again, .. } => {
+            require_same_tenant(app, &was.to, &was.to_name).await?;
             let find = "SELECT json_build_array(object_table, object_key, id) FROM offboard.blocks
                         WHERE 'block ' || object_table || ' ' || object_key = $1 AND (tenants && $2 OR cardinality($2) = 0)
                         ORDER BY id = $3 DESC, id DESC LIMIT 1";
@@ -187,4 +192,16 @@ async fn take(app: &App, step: &Step, drain: Drain) -> Result<()> {
         Step::Purge => cleanup::purge_now(app).await,
         Step::Files => inventory::recover(app).await,
     }
+}
+
+/// A restored backup rewinds the sequences, so the application may have given the key to another tenant.
+async fn require_same_tenant(app: &App, id: &str, name: &Option<String>) -> Result<()> {
+    let (plan, key) = (app.plan_despite(tenants::spares_the_tenant_row).await?, id.to_owned());
+    let found = app.db.transaction(move |conn| tenants::find(conn, &plan, &key)).await?;
+    ensure!(
+        !matches!(found, Found::Live(tenant) if name.is_some() && tenant.name != *name),
+        "tenant {id} had another name then, so its id may be another tenant's now; do this yourself for the right one, \
+         and pass --skip"
+    );
+    Ok(())
 }

@@ -86,7 +86,7 @@ impl Replay {
             self.report.lost.join(", ")
         );
         for id in &self.withdrawn {
-            suspension::cancel(app, *id, actor.clone()).await?;
+            suspension::withdraw(app, *id, actor.clone()).await?;
         }
         let (missed, plan, failed) = (self.missed.clone(), self.plan.clone(), self.report.failed.clone());
         let apply = move |conn: &mut PgConnection| {

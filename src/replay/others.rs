@@ -19,7 +19,7 @@ use crate::tenants::{approval, changed};
 const ADD_KEY: &str = "INSERT INTO offboard.api_keys SELECT * FROM jsonb_populate_record(NULL::offboard.api_keys, $1) ON CONFLICT DO NOTHING";
 
 pub(super) fn replay(pass: &mut Pass, missed: &Missed) -> Result<()> {
-    let (mut edits, mut switches, mut has_purged) = (Vec::<String>::new(), IndexMap::<&str, bool>::new(), false);
+    let (mut edits, mut switches, mut has_purged) = (Vec::<String>::new(), IndexMap::<&str, Step>::new(), false);
     // By the tenant that received the block.
     let mut restores: HashMap<String, Vec<(usize, Step)>> = HashMap::new();
     let identity = |about: &Value| (text(&about["tenant_id"]), text(&about["created_at"]));
@@ -46,7 +46,11 @@ pub(super) fn replay(pass: &mut Pass, missed: &Missed) -> Result<()> {
             action => {
                 match action {
                     "policy.approved" => edits.extend(Vec::deserialize(&detail["edits"]).unwrap_or_default()),
-                    "tenant.disabled" | "tenant.enabled" => _ = switches.insert(name, action == "tenant.disabled"),
+                    "tenant.disabled" | "tenant.enabled" => {
+                        let (tenant, is_disabled) = (name.to_owned(), action == "tenant.disabled");
+                        let was_called = detail["name"].as_str().map(str::to_owned);
+                        switches.insert(name, Step::Switch { tenant, name: was_called, is_disabled });
+                    }
                     "blocks.purged" => has_purged = true,
                     "block.restored" => {
                         let (was, at) = (Deserialize::deserialize(detail)?, entry.recorded.at);
@@ -73,10 +77,8 @@ pub(super) fn replay(pass: &mut Pass, missed: &Missed) -> Result<()> {
         approval::approve(pass.conn, &pass.plan.policy, &edits, pass.actor)?;
         pass.effects.push("Approve the policy's edits again.".to_owned());
     }
-    let switches =
-        switches.into_iter().map(|(tenant, is_disabled)| Step::Switch { tenant: tenant.to_owned(), is_disabled });
     let restores = restores.into_values().flatten().sorted_by_key(|(place, _)| *place);
-    for step in switches.chain(restores.map(|(_, step)| step)).chain(has_purged.then_some(Step::Purge)) {
+    for step in switches.into_values().chain(restores.map(|(_, step)| step)).chain(has_purged.then_some(Step::Purge)) {
         later::add(pass.conn, &step)?;
         pass.effects.push(format!("{step} again."));
     }

@@ -152,7 +152,7 @@ fn apply(
         flag::set(conn, plan, request.id, key)?;
     }
     let action = if switch.is_disabled { "tenant.disabled" } else { "tenant.enabled" };
-    let detail = Some(json!({ "changed": changed }));
+    let detail = Some(json!({ "changed": changed, "name": tenant.name }));
     let subject = &format!("tenant {key}");
     audit::record(conn, Entry { actor: &switch.actor, action, subject, reason: switch.reason.as_deref(), detail })?;
     Ok(Switched { tenant_id: tenant.key, is_disabled: switch.is_disabled, changed, sessions_cut: 0 })

@@ -20,6 +20,9 @@ use crate::settings::Worker;
 use crate::split::{entries, manifest, receipt};
 use crate::{outbox, tenants};
 
+const IS_REPEAT: &str = "SELECT FROM offboard.decommission_requests \
+    WHERE id = $1 AND state IN ('pending', 'running') AND replayed_at IS NOT NULL AND withdrawn_by IS NULL";
+
 /// Returns whether the request moved on.
 pub(super) fn suspend(conn: &mut PgConnection, plan: &Plan, worker: &Worker, id: i64) -> Result<bool> {
     // A hold, or a flood that sets off the brake, may have come since the round began.
@@ -80,10 +83,25 @@ pub(super) async fn cancel_withdrawn(app: &App) -> Result<bool> {
     Ok(moved)
 }
 
-/// Withdraws a request of which no row has been split. That commits first, so it holds even if the rest fails.
+/// As `withdraw`, but not for a repeated departure that an undo would serve better: its first split has taken the files.
 pub async fn cancel(app: &App, id: i64, actor: String) -> Result<Request> {
+    let is_repeat = db::query(IS_REPEAT).int(id);
+    if !app.settings.worker.undo.is_zero() && app.db.transaction(|conn| is_repeat.execute(conn)).await? > 0 {
+        let policy = app.policy()?;
+        if !policy.tenant.containers.is_empty() || policy.rules.iter().any(|rule| !rule.files.is_empty()) {
+            refuse!(
+                "request {id} repeats a split that has taken the tenant's files already, and cancelling would not bring \
+                 them back; let it finish, and then run `offboard undo {id}`"
+            );
+        }
+    }
+    withdraw(app, id, actor).await
+}
+
+/// Withdraws a request of which no row has been split. That commits first, so it holds even if the rest fails.
+pub async fn withdraw(app: &App, id: i64, actor: String) -> Result<Request> {
     let withdrawer = actor.clone();
-    let withdraw = move |conn: &mut PgConnection| {
+    let note = move |conn: &mut PgConnection| {
         let state = super::get(conn, id)?.state;
         if !matches!(state, State::Pending | State::Running) {
             let remedy = matches!(state, State::Finishing | State::Done).then(|| format!("; see `offboard undo {id}`"));
@@ -95,7 +113,7 @@ pub async fn cancel(app: &App, id: i64, actor: String) -> Result<Request> {
         let unnoted = table::table.find(id).filter(dsl::withdrawn_by.is_null());
         Ok(diesel::update(unnoted).set(dsl::withdrawn_by.eq(&withdrawer)).execute(conn)?)
     };
-    app.exclusively(withdraw).await?;
+    app.exclusively(note).await?;
     end_withdrawn(app, id, actor).await?;
     app.db.transaction(move |conn| super::get(conn, id)).await
 }

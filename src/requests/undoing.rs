@@ -17,7 +17,8 @@ use crate::policy::When;
 use crate::split::receipt::{self, Conflict};
 use crate::split::{manifest, views};
 use crate::tenants::{self, departed};
-use crate::undo::{Undo, conflicts, window};
+use crate::undo::window::{self, UNDOS_TO_REPLAY};
+use crate::undo::{Undo, conflicts};
 use crate::words::{shell_word, time};
 
 /// Changes whenever what was tried for conflicts does.
@@ -189,7 +190,8 @@ pub async fn finalise(app: &App, id: i64, actor: String) -> Result<()> {
         );
         window::close(conn, &seal, id, &actor)
     })
-    .await
+    .await?;
+    window::close_forerunners(app).await.map(drop)
 }
 
 async fn undo_of(app: &App, plan: &Arc<Plan>, request: &Request) -> Result<Undo> {
@@ -219,9 +221,11 @@ pub fn require_undoable(conn: &mut PgConnection, id: i64) -> Result<Request> {
         }
         state => refuse!("request {id} is {state}, and only one that is finishing or done can be undone"),
     }
-    let select = "SELECT json_build_array(undo_for IS NOT NULL, finished_at + undo_for <= now(), (\
+    let select = format!(
+        "SELECT json_build_array(undo_for IS NOT NULL, finished_at + undo_for <= now() AND id NOT IN ({UNDOS_TO_REPLAY}), (\
                   SELECT min(id) FROM offboard.decommission_requests later WHERE later.tenant_key = r.tenant_key AND later.id > r.id \
-                  AND state IN ('pending', 'running', 'finishing', 'done', 'undoing'))) FROM offboard.decommission_requests r WHERE id = $1";
+                  AND state IN ('pending', 'running', 'finishing', 'done', 'undoing'))) FROM offboard.decommission_requests r WHERE id = $1"
+    );
     let (has_journal, has_lapsed, later): (bool, Option<bool>, Option<i64>) = query(select).int(id).value(conn)?;
     if !has_journal {
         refuse!(

@@ -10,6 +10,7 @@ use super::files;
 use crate::app::App;
 use crate::audit::{self, Entry};
 use crate::db::query;
+use crate::files::inventory::{self, FORERUNNERS};
 use crate::journal::{self, Kind};
 use crate::ledger;
 use crate::seal::Seal;
@@ -17,12 +18,13 @@ use crate::split::decide::pins;
 use crate::vault::pieces;
 use crate::words::time;
 
+/// The requests that were undone in time, before a backup was restored. Their windows wait for the replay.
+pub const UNDOS_TO_REPLAY: &str =
+    "SELECT (step ->> 'request')::bigint FROM offboard.replays WHERE step ->> 'do' = 'undo'";
 /// A request that has no window can have a journal too: the files that a replay has found for it.
-const LAPSED: &str = "SELECT request_id FROM (SELECT request_id, tenant_id FROM offboard.undo_windows WHERE until <= now() \
+const DUE: &str = "SELECT request_id, tenant_id FROM offboard.undo_windows WHERE until <= now() \
     UNION SELECT id, tenant_key FROM offboard.decommission_requests \
-    WHERE state = 'done' AND final_at IS NOT NULL AND id IN (SELECT request_id FROM offboard.journal WHERE kind = 'files')) due \
-    WHERE tenant_id NOT IN (SELECT tenant_id FROM offboard.held_tenants) \
-    AND request_id NOT IN (SELECT (step ->> 'request')::bigint FROM offboard.replays WHERE step ->> 'do' = 'undo') ORDER BY 1";
+    WHERE state = 'done' AND final_at IS NOT NULL AND id IN (SELECT request_id FROM offboard.journal WHERE kind = 'files')";
 
 /// A request that has a journal.
 #[derive(Debug, Serialize, Deserialize)]
@@ -61,13 +63,35 @@ pub fn open(conn: &mut PgConnection, tenant: Option<&str>) -> Result<Vec<Window>
 
 /// Closes each window whose time is up and that no legal hold covers. True if there was one.
 pub async fn close_lapsed(app: &App) -> Result<bool> {
-    let lapsed: Vec<i64> = app.db.transaction(|conn| query(LAPSED).column(conn)).await?;
+    let closed = close_each(app, DUE).await;
+    Ok(close_forerunners(app).await? | closed?)
+}
+
+/// Destroys the copies that a lost split has made, where its tenant has since left for good by another request.
+pub async fn close_forerunners(app: &App) -> Result<bool> {
+    if app.db.transaction(|conn| query(unhindered(FORERUNNERS)).execute(conn)).await? == 0 {
+        return Ok(false);
+    }
+    inventory::recover(app).await?;
+    close_each(app, FORERUNNERS).await
+}
+
+/// Those of the requests that `due` selects, each with its tenant, that no hold and no replay keeps open.
+fn unhindered(due: &str) -> String {
+    format!(
+        "SELECT request_id FROM ({due}) due (request_id, tenant_id) \
+         WHERE tenant_id NOT IN (SELECT tenant_id FROM offboard.held_tenants) AND request_id NOT IN ({UNDOS_TO_REPLAY}) ORDER BY 1"
+    )
+}
+
+async fn close_each(app: &App, due: &'static str) -> Result<bool> {
+    let lapsed: Vec<i64> = app.db.transaction(move |conn| query(unhindered(due)).column(conn)).await?;
     // One journal that does not open keeps no other from closing.
     let mut outcome = Ok(());
     for &id in &lapsed {
         app.off_thread(ledger::hold).await?;
         let seal = app.off_thread(App::seal).await?;
-        let still = format!("SELECT FROM ({LAPSED}) lapsed WHERE request_id = $1");
+        let still = format!("SELECT FROM ({}) lapsed WHERE request_id = $1", unhindered(due));
         let close_if_still = move |conn: &mut PgConnection| match query(&still).int(id).execute(conn)? {
             0 => Ok(()),
             _ => close(conn, &seal, id, audit::OFFBOARD),
@@ -79,7 +103,7 @@ pub async fn close_lapsed(app: &App) -> Result<bool> {
 
 /// Destroys the journal, and lets the `final` hooks go.
 pub fn close(conn: &mut PgConnection, seal: &Seal, id: i64, actor: &str) -> Result<()> {
-    let close = "UPDATE offboard.decommission_requests SET final_at = now() WHERE id = $1 RETURNING tenant_key";
+    let close = "UPDATE offboard.decommission_requests SET final_at = now() WHERE id = $1 RETURNING coalesce(tenant_key, tenant_id)";
     let tenant: String = query(close).int(id).value(conn)?;
     destroy(conn, seal, id, &tenant)?;
     let (subject, detail) = (&format!("request {id}"), Some(json!({ "tenant_id": tenant })));

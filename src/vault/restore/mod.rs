@@ -30,7 +30,7 @@ use crate::outbox::Drain;
 use crate::plan::{Plan, Stored};
 use crate::seal::Seal;
 use crate::tenants::departed::{self, Departed, Scope};
-use crate::tenants::{self, Found};
+use crate::tenants::{self, Found, Tenant};
 use crate::vault::{Access, Block, Name, get, ids, needed_by, pieces, shapes, unlock};
 use crate::words::count;
 
@@ -143,7 +143,7 @@ fn restore_rows(
     adjustments: &Adjustments,
 ) -> Result<Restored> {
     let departed = departed::refresh(conn, plan)?;
-    let to = receiver(conn, plan, to)?;
+    let Tenant { key: to, name: to_name, .. } = receiver(conn, plan, to)?;
     let block = get(conn, Some(plan), &access.block)?;
     ensure!(
         !block.needed,
@@ -208,7 +208,7 @@ fn restore_rows(
     let subjects: Vec<String> = blocks.iter().map(Block::subject).collect();
     query(END_STEPS).texts(&subjects).text(&*to).texts(&block.tenants).execute(conn)?;
     let detail = Some(json!({
-        "block": block.id, "from": block.tenants, "to": to, "adjusted": adjustments.is_any(),
+        "block": block.id, "from": block.tenants, "to": to, "to_name": to_name, "adjusted": adjustments.is_any(),
         "rows": rows, "files": files, "unnamed_files": unnamed_files, "blocks": subjects,
     }));
     let (Access { actor, reason, .. }, subject) = (access, &block.subject());
@@ -276,7 +276,7 @@ fn require_holds_follow(conn: &mut PgConnection, blocks: &[Block], to: &str) -> 
     )
 }
 
-fn receiver(conn: &mut PgConnection, plan: &Plan, id: &str) -> Result<String> {
+fn receiver(conn: &mut PgConnection, plan: &Plan, id: &str) -> Result<Tenant> {
     let Found::Live(tenant) = tenants::require(conn, plan, id)? else {
         bail!("tenant {id} has left; restore to a live tenant")
     };
@@ -291,5 +291,5 @@ fn receiver(conn: &mut PgConnection, plan: &Plan, id: &str) -> Result<String> {
     .text(tenant.key.as_str())
     .value(conn)?;
     ensure!(!is_leaving, "tenant {id} is leaving; restore to a tenant that stays");
-    Ok(tenant.key)
+    Ok(tenant)
 }

@@ -1,5 +1,6 @@
 //! The ledger, and what it does for a database that was restored, copied or moved.
 
+mod aftermath;
 mod chain;
 mod copies;
 mod recovery;

@@ -382,7 +382,7 @@ fn an_undo_that_is_repeated_leaves_a_block_that_another_tenant_had_received() {
 }
 
 /// ONE has left since the backup, with a file that a row named, one under a prefix, and a stray. TWO left before it.
-fn with_a_lost_split() -> (World, Vec<String>) {
+pub fn with_a_lost_split() -> (World, Vec<String>) {
     let w = World::papers();
     w.configure("worker.undo = '7 days'");
     w.edit_policy("['scan']", "['scan', { prefix = \"'pages/' || id\" }]");
@@ -396,7 +396,7 @@ fn with_a_lost_split() -> (World, Vec<String>) {
 }
 
 /// The former keys of the copies in `offboard-undo/`, and how many inventories are beside them.
-fn set_aside(w: &World) -> (String, usize) {
+pub fn set_aside(w: &World) -> (String, usize) {
     let all = w.all_files().into_iter().filter(|key| key.starts_with("offboard-undo/"));
     let (inventories, copies): (Vec<_>, Vec<_>) = all.partition(|key| key.ends_with(".keys"));
     let read = |key: &String| w.read(&format!("store/{key}"));
@@ -407,7 +407,7 @@ fn set_aside(w: &World) -> (String, usize) {
 
 const NEWEST: &str = "SELECT max(id) FROM offboard.decommission_requests";
 const OF_BOTH: &str = "m/1 m/2 pages/1/a pages/2/a t/1/stray";
-const OF_TWO: &str = "m/2 pages/2/a";
+pub const OF_TWO: &str = "m/2 pages/2/a";
 
 #[test]
 fn what_a_lost_split_set_aside_goes_with_the_window_of_its_renumbered_request() {
@@ -448,6 +448,8 @@ fn what_a_lost_split_set_aside_goes_at_once_if_the_repeat_has_no_window() {
 fn what_a_lost_split_set_aside_is_kept_and_reported_if_the_repeat_is_cancelled() {
     let (w, _) = with_a_lost_split();
     w.run(&["replay", "--yes"]).ok();
+    w.run(&["cancel", "2"]).exits(1).says("offboard undo 2");
+    w.configure("worker.undo = '0s'");
     w.run(&["cancel", "2"]).ok();
     w.cleanup();
     assert_eq!(set_aside(&w).0, OF_BOTH);
