@@ -24,6 +24,9 @@ pub struct Args {
     /// Leave out what cannot come back, and restore the rest
     #[arg(long)]
     skip_conflicts: bool,
+    /// With each conflict, show up to 20 of the values in question. This is audited
+    #[arg(long, conflicts_with = "skip_conflicts")]
+    show_values: bool,
 }
 
 #[derive(Serialize)]
@@ -32,6 +35,9 @@ struct Report {
     request: Request,
     /// What kept the undo from beginning.
     conflicts: Vec<Conflict>,
+    /// For each of those, if they were asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    values: Option<Vec<Vec<String>>>,
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
@@ -48,7 +54,11 @@ pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
             outcome => break outcome.map(|()| conflicts)?,
         }
     };
-    let report = Report { request: app.db.transaction(move |conn| requests::get(conn, id)).await?, conflicts };
+    let values = match args.show_values {
+        true => Some(undoing::reveal(&app, order, &conflicts).await?),
+        false => None,
+    };
+    let report = Report { request: app.db.transaction(move |conn| requests::get(conn, id)).await?, conflicts, values };
     context.verdict(report.request.state == State::Undone, &report, describe)
 }
 
@@ -59,11 +69,21 @@ async fn is_skipped_already(app: &App, id: i64, error: &anyhow::Error) -> Result
     Ok(receipt.undone.is_some_and(|undone| undone.skipped.iter().any(|conflict| conflict.why == *why)))
 }
 
-fn describe(Report { request, conflicts }: &Report) -> String {
+fn describe(Report { request, conflicts, values }: &Report) -> String {
     if !conflicts.is_empty() {
         let row = |conflict: &Conflict| vec![conflict.place.clone(), conflict.count.to_string(), conflict.why.clone()];
         let table = text::table(&["where", "count", "conflict"], conflicts.iter().map(row));
-        return format!("{table}\n\nNothing was changed. Mend these, or pass --skip-conflicts to restore the rest.");
+        let shown = conflicts.iter().zip(values.iter().flatten()).filter(|(_, values)| !values.is_empty());
+        let shown = shown.map(|(Conflict { place, why, .. }, values)| {
+            let values = values.iter().map(|value| format!("\n  {}", text::printable(value))).join("");
+            format!("\n\n{}:{values}", text::printable(&format!("{place}, {why}")))
+        });
+        let has_more = values.is_none() && conflicts.iter().any(|conflict| !conflict.values.is_empty());
+        return format!(
+            "{table}{}\n\nNothing was changed. Mend these, or pass --skip-conflicts to restore the rest.{}",
+            shown.format(""),
+            if has_more { " --show-values says which rows they are." } else { "" }
+        );
     }
     let undone = request.read_receipt().ok().and_then(|receipt| receipt.undone).unwrap_or_default();
     let lines = [format!("Request {} is {}.", request.id, request.progress())].into_iter().chain(undone.in_words());

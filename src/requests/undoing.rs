@@ -79,6 +79,21 @@ pub async fn begin(app: &App, plan: &Arc<Plan>, order: Order) -> Result<Vec<Conf
     }
 }
 
+/// The conflicts' values. The read is in the audit log before any is shown.
+pub async fn reveal(app: &App, order: Order, conflicts: &[Conflict]) -> Result<Vec<Vec<String>>> {
+    let values: Vec<Vec<String>> = conflicts.iter().map(|conflict| conflict.values.clone()).collect();
+    let count = values.iter().map(Vec::len).sum::<usize>();
+    let record = move |conn: &mut PgConnection| {
+        let (subject, detail) = (&format!("request {}", order.id), Some(json!({ "values": count })));
+        let (actor, reason) = (&order.actor, Some(order.reason.as_str()));
+        audit::record(conn, Entry { actor, action: "journal.values_read", subject, reason, detail })
+    };
+    if count > 0 {
+        app.db.transaction(record).await?;
+    }
+    Ok(values)
+}
+
 /// Returns the manifests that it has made void.
 fn start(conn: &mut PgConnection, tenant: &str, order: &Order) -> Result<Vec<i64>> {
     let update = "UPDATE offboard.decommission_requests \
@@ -167,7 +182,7 @@ fn enable(conn: &mut PgConnection, plan: &Plan, request: &Request) -> Result<()>
             return Err(error.context("the rows are back, and --skip-conflicts would leave the tenant disabled"));
         }
     };
-    let skipped = Conflict { place: plan.tenant_table().name().to_owned(), count: 1, why };
+    let skipped = Conflict { place: plan.tenant_table().name().to_owned(), count: 1, why, values: Vec::new() };
     receipt::amend(conn, request.id, |receipt| receipt.undone.get_or_insert_default().skipped.push(skipped))
 }
 

@@ -41,6 +41,9 @@ pub struct Conflict {
     pub place: String,
     pub count: u64,
     pub why: String,
+    /// Some of the values in question, with their columns. They are rows' content, so they are never stored or sent.
+    #[serde(skip)]
+    pub values: Vec<String>,
 }
 
 impl Undone {
@@ -58,7 +61,7 @@ impl Undone {
             ("rows written by triggers", by_table(&self.written_by_triggers)),
         ];
         let skipped =
-            self.skipped.iter().map(|Conflict { place, count, why }| format!("skipped: {count} in {place}: {why}"));
+            self.skipped.iter().map(|Conflict { place, count, why, .. }| format!("skipped: {count} in {place}: {why}"));
         lists
             .into_iter()
             .filter(|(_, list)| !list.is_empty())

@@ -73,11 +73,8 @@ impl<'a> Witness<'a> {
             let theirs = tuples(&found.rows.iter().copied().filter(|row| rows.contains(row)).collect_vec());
             theirs.len() >= hits.len() && !self.has_link_for(found) && !share_keys(found.parent, parent)
         });
-        let is_outranked = |rival: &Found| rival.is_to_a_sibling;
         // Where nothing is found, `missing-link` gives the rival already.
-        if suggests(parent) && !rival.is_some_and(is_outranked)
-            || rival.is_some_and(|rival| hits.is_empty() && !rival.is_mention)
-        {
+        if suggests(parent) || rival.is_some_and(|rival| hits.is_empty() && !rival.is_mention) {
             return Ok(None);
         }
         let rival = rival.filter(|rival| !rival.may_be_chance);

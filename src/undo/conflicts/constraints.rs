@@ -80,7 +80,7 @@ impl Trial<'_> {
                 }
             }
         }
-        found.into_iter().for_each(|(table, why, count)| self.note(table, &why, count));
+        found.into_iter().for_each(|(table, why, refusals)| self.note_refusals(table, &why, refusals));
         Ok(())
     }
 }

@@ -25,6 +25,16 @@ const OWN_COLUMNS: &str = "ADD ob_image_row bigint, ADD ob_lines bigint[], ADD o
     ADD ob_changed text[] DEFAULT '{}', ADD ob_held text[] DEFAULT '{}', ADD ob_nulled text[] DEFAULT '{}', \
     ADD ob_is_skipped boolean DEFAULT false";
 
+const SHOWN_VALUES: usize = 20;
+const SHOWN_CHARACTERS: usize = 200;
+
+#[derive(Default)]
+pub struct Refusals {
+    pub count: u64,
+    /// What the first of them have in the columns.
+    pub values: Vec<String>,
+}
+
 pub struct Image<'a> {
     pub table: &'a Table,
     pub has_new_rows: bool,
@@ -232,19 +242,40 @@ impl<'a> Image<'a> {
     }
 
     /// Of the rows that meet `condition`, keeps those `columns` from getting their old values; or if that is not enough,
-    /// skips the row. Returns how many there were.
-    pub fn refuse(&mut self, conn: &mut PgConnection, plan: &Plan, columns: &[String], condition: &str) -> Result<u64> {
+    /// skips the row.
+    pub fn refuse(
+        &mut self,
+        conn: &mut PgConnection,
+        plan: &Plan,
+        columns: &[String],
+        condition: &str,
+    ) -> Result<Refusals> {
+        let shown = columns.iter().filter_map(|name| self.table.relation.column(name)).map(|column| {
+            let value = match self.table.why_secret(column) {
+                Some(_) => "'(secret)'".to_owned(),
+                None => {
+                    format!("coalesce(left({}::text, {SHOWN_CHARACTERS}), 'NULL')", self.table.column(&column.name))
+                }
+            };
+            format!("{} || {value} COLLATE \"default\"", sql::literal(&format!("{} = ", column.name)))
+        });
+        let shown = shown.format(", ");
         let anchors = sql::literals(anchors(plan, self.table).iter().filter(|name| columns.contains(name)));
         let columns = sql::literals(columns);
         let update = format!(
-            "UPDATE {} SET ob_held = ob_held || ARRAY(SELECT unnest(ob_changed) INTERSECT SELECT unnest({columns})), \
+            "WITH ob_refused AS (UPDATE {} SET ob_held = ob_held || ARRAY(SELECT unnest(ob_changed) INTERSECT SELECT unnest({columns})), \
              ob_is_skipped = NOT ob_changed && {columns} OR ob_changed && {anchors} \
-             WHERE NOT ob_is_skipped AND NOT ob_held && {columns} AND (ob_tid IS NULL OR ob_changed && {columns}) AND {condition}",
+             WHERE NOT ob_is_skipped AND NOT ob_held && {columns} AND (ob_tid IS NULL OR ob_changed && {columns}) AND {condition} \
+             RETURNING array_to_string(ARRAY[{shown}]::text[], ', ') AS ob_values) \
+             SELECT json_build_array(count(*), ARRAY(SELECT DISTINCT encode(textsend(ob_values), 'hex') FROM ob_refused ORDER BY 1 LIMIT {SHOWN_VALUES}))::text AS json \
+             FROM ob_refused",
             self.scan()
         );
-        let count = query(update).execute(conn)?;
+        let (count, values): (u64, Vec<String>) = query(update).load(conn)?.remove(0);
         self.has_skips |= count > 0;
-        Ok(count)
+        // As bytes, since in a database in SQL_ASCII they may be any.
+        let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).into_owned();
+        Ok(Refusals { count, values: values.iter().map(hex::decode).map_ok(text).try_collect()? })
     }
 
     /// Skips the rows that those lines are about. Returns how many.

@@ -25,7 +25,7 @@ use itertools::Itertools;
 use serde::Deserialize;
 
 use self::flag::Enable;
-use self::image::Image;
+use self::image::{Image, Refusals};
 use super::Undo;
 use super::insisting::Refused;
 use super::lines::{self, TRIAL_SKIPS};
@@ -58,8 +58,8 @@ struct Trial<'a> {
     echoes: BTreeMap<TableId, BTreeSet<i64>>,
     /// The blocks of the objects that an erased person would have again, though no key of the database ties the two.
     claimed: Vec<i64>,
-    /// How many, by place and reason.
-    conflicts: BTreeMap<(String, String), u64>,
+    /// By place and reason.
+    conflicts: BTreeMap<(String, String), Refusals>,
 }
 
 /// With `is_resumed`, part of the journal has been undone already.
@@ -138,7 +138,11 @@ fn on_images(
     trial.skip_blocks(conn)?;
     trial.images.values().try_for_each(|image| image.note_skips(conn, undo.request))?;
     let skips = query(format!("TABLE {TRIAL_SKIPS}")).rows(conn)?;
-    let conflicts = trial.conflicts.into_iter().map(|((place, why), count)| Conflict { place, count, why }).collect();
+    let conflicts = trial
+        .conflicts
+        .into_iter()
+        .map(|((place, why), Refusals { count, values })| Conflict { place, count, why, values })
+        .collect();
     let refilled = trial.images.values().filter(|image| image.has_new_rows).map(|image| image.table.name().to_owned());
     Ok(Found { conflicts, skips, refilled: refilled.collect(), is_replayed: taken.is_replayed })
 }
@@ -180,8 +184,16 @@ impl Trial<'_> {
     }
 
     fn note(&mut self, place: &str, why: &str, count: u64) {
-        if count > 0 {
-            *self.conflicts.entry((place.to_owned(), why.to_owned())).or_default() += count;
+        self.note_refusals(place, why, Refusals { count, values: Vec::new() });
+    }
+
+    fn note_refusals(&mut self, place: &str, why: &str, more: Refusals) {
+        if more.count > 0 {
+            let known = self.conflicts.entry((place.to_owned(), why.to_owned())).or_default();
+            if known.count == 0 {
+                known.values = more.values;
+            }
+            known.count += more.count;
         }
     }
 }

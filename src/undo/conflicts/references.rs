@@ -61,9 +61,11 @@ impl Trial<'_> {
                 let Some(image) = self.images.get_mut(&table.id).filter(|image| image.touches(columns)) else {
                     continue;
                 };
-                let count = image.refuse(conn, plan, columns, &test)?;
-                skipped.extend((count > 0).then_some(table.id));
-                why.into_iter().for_each(|why| self.note(table.name(), &why, count));
+                let refusals = image.refuse(conn, plan, columns, &test)?;
+                skipped.extend((refusals.count > 0).then_some(table.id));
+                if let Some(why) = why {
+                    self.note_refusals(table.name(), &why, refusals);
+                }
             }
         }
         Ok(skipped)

@@ -252,3 +252,33 @@ fn a_tenant_whose_key_is_a_new_tenants_is_not_undone_at_all() {
     w.run(&["undo", "1", "--reason", "a mistake", "--skip-conflicts"]).exits(1).says("own row cannot come back");
     restorable(&w).assert_same(&before);
 }
+
+#[test]
+fn the_values_in_conflict_are_shown_only_when_asked_for_and_never_a_secret() {
+    let w = undoable(with_orgs(
+        "CREATE TABLE lands (id int PRIMARY KEY); INSERT INTO lands VALUES (7), (88);
+         CREATE TABLE leads (id int PRIMARY KEY, org_id int, email text UNIQUE, pin text UNIQUE, land_id int REFERENCES lands);
+         INSERT INTO leads VALUES (1, 1, 'ann@example.com', 'p1', 7), (2, 1, 'bob@example.com', 'hunter2', 7),
+                                  (3, 1, 'cy@example.com', 'p3', 88), (4, 1, 'di@example.com', 'p4', 7)",
+        &(rule("leads", "owned", "secret = ['pin']") + &rule("lands", "shared", "reason = 'ours'")),
+    ));
+    w.split(ACME);
+    w.sql("INSERT INTO leads VALUES (5, 2, 'ann@example.com', 'hunter2', 7); DELETE FROM lands WHERE id = 88");
+    assert_conflicts(&w, &["--show-values"]);
+    w.run(&["undo", "1", "--reason", "a mistake", "--json"]).exits(1).never_says("example.com");
+
+    let said = w.run(&["undo", "1", "--reason", "a mistake", "--show-values"]).exits(1);
+    said.says("email = ann@example.com")
+        .says("land_id = 88")
+        .says("pin = (secret)")
+        .never_says("hunter2")
+        .never_says("di@");
+    assert_eq!(
+        w.rows("SELECT detail ->> 'values' FROM offboard.audit_log WHERE action = 'journal.values_read'"),
+        ["3"]
+    );
+
+    undo_skipping(&w, 1).never_says("example.com");
+    assert_eq!(w.ids("leads"), [4, 5]);
+    assert!(!w.snapshot().without(&["public."]).contains("example.com"));
+}
