@@ -20,8 +20,10 @@ use crate::settings::Worker;
 use crate::split::{entries, manifest, receipt};
 use crate::{outbox, tenants};
 
+/// One that is to be finalised again cannot be undone, so only a cancellation keeps its rows.
 const IS_REPEAT: &str = "SELECT FROM offboard.decommission_requests \
-    WHERE id = $1 AND state IN ('pending', 'running') AND replayed_at IS NOT NULL AND withdrawn_by IS NULL";
+    WHERE id = $1 AND state IN ('pending', 'running') AND replayed_at IS NOT NULL AND withdrawn_by IS NULL \
+    AND id NOT IN (SELECT (step ->> 'request')::bigint FROM offboard.replays WHERE step ->> 'do' = 'finalise')";
 
 /// Returns whether the request moved on.
 pub(super) fn suspend(conn: &mut PgConnection, plan: &Plan, worker: &Worker, id: i64) -> Result<bool> {

@@ -64,6 +64,20 @@ fn the_application_cannot_cancel_a_repeated_departure() {
 }
 
 #[test]
+fn a_repeated_departure_that_cannot_be_undone_can_be_cancelled() {
+    let w = World::papers();
+    w.configure("worker.undo = '7 days'");
+    let backup = w.dump();
+    w.split(ONE);
+    w.run(&["finalise", "1"]).ok();
+    w.load(&backup);
+    w.run(&["replay", "--yes"]).ok();
+    w.run(&["cancel", "1"]).ok();
+    w.run_once();
+    assert_eq!((w.state(1), w.ids("memo")), ("cancelled".to_owned(), vec![1, 2]));
+}
+
+#[test]
 fn what_a_lost_split_set_aside_goes_once_its_tenant_has_left_for_good_by_another_request() {
     let (w, _) = with_a_lost_split();
     w.sql("UPDATE org SET title = 'Renamed' WHERE id = 1");
