@@ -12,6 +12,8 @@ use crate::policy::writing::{alone_or_listed, quoted, reference, sql_name};
 
 /// A membership with one of these set is over.
 const ENDINGS: [&str; 5] = ["deleted", "discarded", "removed", "left", "revoked"];
+/// One row of these for each person says where they work. A cart or a preference does not.
+const PROFILES: [&str; 4] = ["profile", "userprofile", "employee", "agent"];
 /// PaperTrail's name for who made a change. It is all that is left of the way from a deleted row's history.
 const AUTHOR: &str = "whodunnit";
 
@@ -56,7 +58,11 @@ pub fn memberships<'s, 'a>(schema: &'s Schema<'a>, entries: &Entries, accounts: 
             pairs.any(|pair| lists.is_empty() || pair.uses.iter().any(|name| to_tenant(link) == Some(name)))
         };
         // As Django has it, where the accounts' own table is the framework's.
-        let is_profile = |link: &&Link| link.is_one_to_one() && link.is_required() && to_tenant(link).is_some();
+        let is_profile = |link: &&Link| {
+            let is_plain = entries[&link.child.oid].ways.first().is_some_and(|way| way.tense == Tense::Plain);
+            let is_named = words::ends_in(&link.child.bare_name, &PROFILES);
+            is_named && is_plain && link.is_one_to_one() && link.is_required() && to_tenant(link).is_some()
+        };
         let is_direct = |link: &Link| entries[&link.child.oid].group == Group::Owned;
         let rank = |link: &&Link| (!is_pair(link), !is_direct(link), !is_the_person(link), !link.is_required());
         let is_the_only_way = |link: &&Link| lists.is_empty() && is_profile(link);

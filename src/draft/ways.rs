@@ -13,7 +13,8 @@ use crate::catalog::{Relation, words};
 
 /// Each path is a branch of a statement. Past this many, `check` asks for a way that the rows need.
 const MOST_PATHS: usize = 200;
-/// What a link within a table is called where a row is part of the other. A copy or a duplicate is not.
+/// The tables in which a row is part of its `parent`. Elsewhere that may be what it was forked or copied from.
+const CONVERSATIONS: [&str; 5] = ["comment", "message", "post", "reply", "answer"];
 const THREADS: [&str; 4] = ["parent", "reply", "thread", "root"];
 
 /// Puts the present holder first, and where every way may be NULL, falls back along the other links.
@@ -76,9 +77,14 @@ pub fn complete<'a>(schema: &Schema<'a>, tenant: &Tenant<'a>, entries: &mut Entr
 /// A reply's comment, and a row of some person's, say whose a row is only where the sample has one with no other way.
 fn add_last_resorts<'a>(schema: &Schema<'a>, others: &Entries<'a>, entry: &mut Entry<'a>, can_tell: bool) {
     let (table, rows) = (entry.table, schema.discovery.sample.of(entry.table));
+    // A tenant column that is NULL mostly says that the row is everyone's.
+    let can_tell = can_tell
+        && entry.ways.iter().all(|way| others.get(&way.parent.oid).is_none_or(|parent| parent.group != Group::Tenant));
     let links = schema.from(table).iter().filter(|link| link.is_simple() && link.tense == Tense::Plain);
     for link in links.sorted_by_key(|link| link.parent.oid != table.oid) {
-        let is_reply = link.parent.oid == table.oid && words::has(link.label(), &THREADS);
+        let is_reply = link.parent.oid == table.oid
+            && words::has(link.label(), &THREADS)
+            && words::ends_in(&table.bare_name, &CONVERSATIONS);
         let is_to_a_persons = others.get(&link.parent.oid).is_some_and(|parent| {
             can_tell && parent.group == Group::Follows && !leads_to(others, link.parent, |oid, _| oid == table.oid)
         }) && !reaches_tenant(others, link.parent);

@@ -104,12 +104,18 @@ impl<'a> Witness<'a> {
             () if is_forgotten => "leave such rows behind",
             () => "not see what such rows refer to",
         };
-        let (doubt, caution) = match links[0].may_be_chance {
-            true => (
-                ", perhaps by chance",
+        let (doubt, caution) = match (links[0].rival, links[0].may_be_chance) {
+            (Some(rival), _) => (
+                format!(", or perhaps of `{}`", rival.name),
+                Some(
+                    "find out first which it points at: with the wrong one, these lines delete others' rows".to_owned(),
+                ),
+            ),
+            (None, true) => (
+                ", perhaps by chance".to_owned(),
                 Some("find out first whether it is a link: if not, these lines delete others' rows".to_owned()),
             ),
-            false => ("", None),
+            (None, false) => (String::new(), None),
         };
         let message = format!(
             "in `{}`, {}{doubt}; the policy does not say so, and a split would {outcome}",

@@ -49,12 +49,13 @@ impl<'a> Witness<'a> {
         Ok(found)
     }
 
-    /// A guest's order has no way to a tenant, and only its lines say whose it is. A template for everyone is as
-    /// wayless, but has nothing personal in it.
+    /// A guest's order lacks the person whose it would be, and only its lines say whose it is. A row that lacks a
+    /// tenant is more often everyone's, whatever address it has.
     fn made_for_others(&self, table: &'a Table, rule: &'a Rule) -> Result<Option<Diagnostic>> {
         let rows = self.rows_under(table, rule).into_iter().filter(|row| self.deciding(rule, *row).is_none());
         let (rows, mut owners, mut used) = (rows.collect_vec(), Vec::new(), Vec::new());
-        if rule.lineage().is_empty() || self.discovery.personal_column(&table.relation, &rows).is_none() {
+        let is_a_persons = self.plan.links_of(&rule.lineage()).map(|link| self.is_to_a_person(link)).all_equal_value();
+        if is_a_persons != Ok(true) || self.discovery.personal_column(&table.relation, &rows).is_none() {
             return Ok(None);
         }
         let has_own_way = |link: &&Link| {

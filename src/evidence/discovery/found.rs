@@ -30,8 +30,8 @@ pub struct Found<'a> {
     pub may_be_chance: bool,
     /// It lies in JSON, is named like the tenant's column, and holds tenants' keys. That says more than who wrote the row.
     pub is_tenant_in_json: bool,
-    /// Its parent has the child's own prefix, which says more than a table that is named in full.
-    pub is_to_a_sibling: bool,
+    /// Another table that its name and its numbers fit too.
+    pub rival: Option<&'a Relation>,
 }
 
 impl<'a> Found<'a> {
@@ -77,7 +77,7 @@ impl<'a> Found<'a> {
             is_mention,
             may_be_chance: false,
             is_tenant_in_json: false,
-            is_to_a_sibling: false,
+            rival: None,
         })
     }
 

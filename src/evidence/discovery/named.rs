@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::Found;
 use super::names::Names;
-use super::sources::Source;
+use super::sources::{Hint, Source};
 use crate::catalog::{Column, Family, Relation, words};
 use crate::evidence::sampling::{Sample, Shape};
 
@@ -13,11 +13,31 @@ const PROOF: f64 = 0.5;
 /// Below this share, what is found is chance.
 const CHANCE: f64 = 0.1;
 
-/// The first link that the rows prove, or else the first guess that they leave standing.
+/// Where both a table with the child's own prefix and another would do, the wrong one takes a neighbour's rows. So
+/// only the user can choose.
 pub fn link<'a>(source: &Source<'a>, sample: &Sample, names: &Names) -> Result<Option<Found<'a>>> {
+    let Some(found) = first(source, &source.hints, sample, names)? else { return Ok(None) };
+    let sibling = words::subject(&source.place.label).and_then(|subject| names.sibling(source.table, &subject));
+    if source.kind.is_some() || sibling.is_none_or(|table| table.oid != found.parent.oid) {
+        return Ok(Some(found));
+    }
+    let others = source.hints.iter().filter(|hint| hint.parent.oid != found.parent.oid && hint.is_strong);
+    let other = first(source, others, sample, names)?.filter(|other| other.is_proven() || !found.is_proven());
+    let Some(other) = other else { return Ok(Some(found)) };
+    let (better, worse) = if other.rows.len() > found.rows.len() { (other, found) } else { (found, other) };
+    Ok(Some(Found { may_be_chance: true, rival: Some(worse.parent), ..better }))
+}
+
+/// The first link that the rows prove, or else the first guess that they leave standing.
+fn first<'a: 'h, 'h>(
+    source: &Source<'a>,
+    hints: impl IntoIterator<Item = &'h Hint<'a>>,
+    sample: &Sample,
+    names: &Names,
+) -> Result<Option<Found<'a>>> {
     let is_distinctive = source.values().all(|value| Shape::of(value).is_distinctive());
     let mut guess = None;
-    for hint in &source.hints {
+    for hint in hints {
         let target = hint.target.or_else(|| id_of(hint.parent, source.place.column));
         let Some(mut found) = target.and_then(|target| Found::between(source, hint.parent, target, sample)) else {
             continue;
@@ -26,8 +46,6 @@ pub fn link<'a>(source: &Source<'a>, sample: &Sample, names: &Names) -> Result<O
         found.may_be_chance = source.is_spelt_oddly
             && (source.cells.is_empty() || !is_distinctive)
             && !is_named_in_full(source, hint.parent, names);
-        let sibling = words::subject(&source.place.label).and_then(|subject| names.sibling(source.table, &subject));
-        found.is_to_a_sibling = source.kind.is_none() && sibling.is_some_and(|table| table.oid == hint.parent.oid);
         let stands = match found.measure(source, sample)? {
             Some(share) if share >= PROOF || (is_distinctive && share > 0.0) => return Ok(Some(found)),
             Some(share) => share >= CHANCE,

@@ -165,14 +165,15 @@ impl<'a> Names<'a> {
         self.by_words.get(name).into_iter().flatten().copied().sorted_by_key(|table| table.schema != child.schema)
     }
 
-    /// In `oauth_tokens`, a `client_id` is of `oauth_clients` sooner than of `clients`. Not so if that table has the
+    /// In `oauth_tokens`, a `client_id` may be of `oauth_clients` as well as of `clients`. Not so if that table has the
     /// column too, and so only joins `clients` to something; nor for the tenant's column.
     pub fn sibling(&self, child: &Relation, subject: &[String]) -> Option<&'a Relation> {
         let own = words::of(&child.bare_name);
         let names = (1..own.len()).rev().map(|prefix| [&own[..prefix], subject].concat());
         let is_target = |table: &&Relation| {
             let joins = table.columns.iter().any(|column| {
-                words::subject(&column.name).is_some_and(|it| it == subject) && !table.is_unique_on(&[&column.name])
+                let is_own_name = column.is_text() && !table.has_foreign_key_on(&column.name);
+                words::subject(&column.name).is_some_and(|it| it == subject) && !is_own_name
             });
             table.oid != child.oid && table.schema == child.schema && !joins
         };

@@ -56,6 +56,10 @@ fn of_rows(reach: &Reach, link: &Link) -> Option<Holding> {
     let ((child, parent), name) = (reach.ends(link), column(reach, link));
     let holds = sql::not(child.under(|rule| reach.detach(rule, link).is_some()));
     let mut listing = child.rules.iter().filter(|rule| rule.lineage().contains(&link.id));
+    let lineages = child.rules.iter().flat_map(Rule::lineage).collect_vec();
+    let has_person = reach.plan.links_of(&lineages).any(|way| way.id != link.id && reach.ends(way).1.has(Role::Staff));
+    let letting_go = (has_person && !link.is_set(child).is_always() && !lineages.contains(&link.id))
+        .then(|| format!("if such a row is its own person's, add detach = [{}] to its rule; ", quoted(name)));
     reach.removes_from(parent).then(|| Holding {
         fate: Fate::Held,
         rows: sql::all![
@@ -65,7 +69,8 @@ fn of_rows(reach: &Reach, link: &Link) -> Option<Holding> {
         ],
         cause: format!("with no tenant would keep rows of `{}` from going, through `{name}`", parent.name()),
         mend: format!(
-            "if such a row belongs with what it refers to, {}",
+            "{}if such a row belongs with what it refers to, {}",
+            letting_go.unwrap_or_default(),
             listing.find_map(|rule| falling_back(reach, rule, link)).unwrap_or_else(|| adding_way(reach, link))
         ),
     })

@@ -1,6 +1,6 @@
 //! Rows whose usual way to a tenant is unset.
 
-use super::{FAIRS, ONE, PEOPLE, ruled, world};
+use super::{FAIRS, ONE, PEOPLE, answered, ruled, world};
 use crate::doubts::ownerless::line;
 use crate::support::World;
 
@@ -41,10 +41,23 @@ fn a_reply_goes_with_its_thread_and_not_with_its_author() {
 fn a_copy_for_everyone_does_not_go_with_its_original() {
     let w = drafted_and_split(
         "CREATE TABLE forms (id int PRIMARY KEY, fair_id int REFERENCES fair, user_id int REFERENCES users,
-                             copy_of_id int REFERENCES forms ON DELETE SET NULL);
+                             parent_id int REFERENCES forms ON DELETE SET NULL);
          INSERT INTO forms VALUES (1, 10, 1, NULL), (2, NULL, 3, 1), (3, 20, 2, NULL);",
     );
     assert_eq!(w.ids("forms"), [2, 3]);
+}
+
+#[test]
+fn the_platforms_row_does_not_go_with_a_persons() {
+    let schema =
+        "CREATE TABLE apps (id int PRIMARY KEY, user_id int NOT NULL REFERENCES users); INSERT INTO apps VALUES (1, 1);
+        CREATE TABLE plugins (id int PRIMARY KEY, org_id int REFERENCES org, app_id int NOT NULL REFERENCES apps);
+        INSERT INTO plugins VALUES (1, NULL, 1), (2, 1, 1);";
+    let w = world(&[PEOPLE, schema], &[]);
+    w.set_policy(&answered(&w.run(&["init", "--tenant-table", "org"]).ok().stdout));
+    let request = w.request(ONE);
+    w.run_once();
+    assert_eq!((w.state(request), w.ids("plugins")), ("pending".to_owned(), vec![1, 2]));
 }
 
 #[test]
@@ -83,6 +96,7 @@ fn the_rule_that_a_doubt_offers_settles_it_where_tenant_could_not() {
         let w = by_hand(schema, &rules);
         let plan: serde_json::Value = serde_json::from_str(&w.run(&["plan", "1", "--json"]).stdout).unwrap();
         let help = plan["doubts"][0]["help"].as_str().unwrap();
+        assert_eq!(help.starts_with("if such a row is its own person's, add detach"), table == "comments");
         let keys = [line(help, "parent", ", where"), line(help, "where", " and no")].join("\n");
         w.edit_policy(&rules[0], &(ruled(table, "follows", &keys) + &rules[0]));
         w.split(ONE);
@@ -103,11 +117,11 @@ fn an_owned_table_of_a_persons_rows_gets_one_error_and_its_lines() {
 #[test]
 fn a_guests_order_goes_with_its_lines_and_a_template_stays() {
     let schema = "CREATE TABLE orders (id int PRIMARY KEY, user_id int REFERENCES users, email text);
-        CREATE TABLE layouts (id int PRIMARY KEY, org_id int REFERENCES org, body text);
+        CREATE TABLE layouts (id int PRIMARY KEY, org_id int REFERENCES org, from_email text);
         CREATE TABLE lines (id int PRIMARY KEY, fair_id int NOT NULL REFERENCES fair, order_id int NOT NULL REFERENCES orders,
                             layout_id int REFERENCES layouts);
         INSERT INTO orders VALUES (1, NULL, 'guest@one.example'), (2, NULL, 'guest@two.example');
-        INSERT INTO layouts VALUES (1, NULL, 'plain'); INSERT INTO lines VALUES (1, 10, 1, 1), (2, 20, 2, 1);";
+        INSERT INTO layouts VALUES (1, NULL, 'noreply@platform.example'); INSERT INTO lines VALUES (1, 10, 1, 1), (2, 20, 2, 1);";
     let orders = ruled("orders", "follows", "parent = 'user_id'");
     let rules = [orders.clone(), ruled("layouts", "owned", ""), ruled("lines", "follows", "parent = 'fair_id'")];
     let w = by_hand(schema, &rules);
@@ -128,4 +142,7 @@ fn a_profile_is_the_membership_where_there_is_no_other() {
     w.accept_draft();
     w.split(ONE);
     assert_eq!([w.ids("users"), w.ids("profiles")], [vec![2, 3], vec![2]]);
+
+    let w = world(&[&schema.replace("profiles", "carts")], &[]);
+    w.run(&["init", "--tenant-table", "org"]).ok().says("role = \"undecided\"").never_says("through = ");
 }

@@ -1,6 +1,6 @@
 //! A link's name fits both a table with the child's own prefix and one without.
 
-use super::{ONE, PEOPLE, ruled, world};
+use super::{ONE, PEOPLE, answered, world};
 
 const CLIENTS: &str = "CREATE TABLE clients (id int PRIMARY KEY, org_id int NOT NULL REFERENCES org);
     INSERT INTO clients VALUES (1, 1), (2, 2);";
@@ -10,9 +10,14 @@ const OAUTH: &str = "CREATE TABLE oauth_clients (id int PRIMARY KEY, user_id int
     INSERT INTO oauth_access_tokens VALUES (1, 1, 1), (2, 2, 1);";
 
 #[test]
-fn a_librarys_link_leads_to_the_librarys_table() {
+fn a_link_that_fits_both_is_not_drafted_and_check_asks() {
     let w = world(&[PEOPLE, CLIENTS, OAUTH], &[]);
-    w.accept_draft();
+    let draft = answered(&w.run(&["init", "--tenant-table", "org"]).ok().stdout);
+    assert!(!draft.contains("oauth_access_tokens(client_id)"), "{draft}");
+    w.set_policy(&draft);
+    w.run(&["check"]).exits(1).says("holds keys of `oauth_clients`, or perhaps of `clients`");
+    w.set_policy(&format!("{draft}\n[[reference]]\nfrom = 'oauth_access_tokens(client_id)'\nto = 'oauth_clients(id)'"));
+    assert_eq!(w.errors(), "");
     w.split(ONE);
     assert_eq!(
         [w.ids("clients"), w.ids("oauth_access_tokens"), w.ids("oauth_clients")],
@@ -21,22 +26,14 @@ fn a_librarys_link_leads_to_the_librarys_table() {
 }
 
 #[test]
-fn a_reference_to_the_other_table_is_questioned() {
-    let rules = [
-        ruled("users", "staff", "through = 'memberships'"),
-        ruled("memberships", "owned", ""),
-        ruled("clients", "owned", ""),
-        ruled("oauth_clients", "shared", "allow = ['not-shared']"),
-        ruled("oauth_access_tokens", "follows", "parent = 'client_id'"),
-        "[[reference]]\nfrom = 'oauth_access_tokens(client_id)'\nto = 'clients(id)'".to_owned(),
-    ];
-    let w = world(&[PEOPLE, CLIENTS, OAUTH], &[&rules.concat()]);
-    w.run(&["check"]).says("wrong-link").says("to = \"oauth_clients(id)\"");
+fn a_link_that_fits_only_the_librarys_table_is_drafted() {
+    let w = world(&[PEOPLE, CLIENTS, OAUTH, "UPDATE clients SET id = id + 10"], &[]);
+    assert!(w.accept_draft().contains("from = \"oauth_access_tokens(client_id)\"\nto = \"oauth_clients(id)\""));
 }
 
 #[test]
 fn a_table_that_only_joins_the_other_to_something_is_no_target() {
-    let schema = "CREATE TABLE team_clients (id int PRIMARY KEY, client_id int NOT NULL REFERENCES clients);
+    let schema = "CREATE TABLE team_clients (id int PRIMARY KEY, client_id int NOT NULL UNIQUE REFERENCES clients);
         INSERT INTO team_clients VALUES (1, 2), (2, 1);
         CREATE TABLE team_notes (id int PRIMARY KEY, client_id int NOT NULL); INSERT INTO team_notes VALUES (1, 1), (2, 2);";
     let w = world(&[CLIENTS, schema], &[]);
