@@ -72,7 +72,9 @@ fn an_event_from_before_the_login_goes_with_its_visit() {
 
 #[test]
 fn a_row_on_a_persons_sheet_goes_with_that() {
-    assert_eq!(drafted_and_split(HOURS).ids("hours"), [3, 4]);
+    // What sits in a project is `owned`, and so needs a second rule.
+    let in_projects = format!("{FAIRS}{HOURS}").replace("fair", "project");
+    assert_eq!(drafted_and_split(&in_projects).ids("hours"), [3, 4]);
 }
 
 #[test]
