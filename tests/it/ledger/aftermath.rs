@@ -1,7 +1,7 @@
 //! What a replay cannot repeat as it was.
 
 use super::replay::{OF_TWO, set_aside, with_a_lost_split};
-use crate::support::backup::ONE;
+use crate::support::backup::{ONE, THREE};
 use crate::support::{Tenant, World};
 
 const FOUR: &str = "INSERT INTO org VALUES (4, 'four', 'Four')";
@@ -92,6 +92,19 @@ fn what_a_lost_split_set_aside_goes_once_its_tenant_has_left_for_good_by_another
     w.run(&["finalise", "3"]).ok();
     assert_eq!(set_aside(&w).0, OF_TWO);
     w.run(&["audit", "--verify"]).ok();
+}
+
+#[test]
+fn what_a_lost_split_set_aside_outlasts_another_tenants_departure() {
+    let (w, _) = with_a_lost_split();
+    w.sql("UPDATE org SET title = 'Renamed' WHERE id = 1");
+    w.replay().says("request it again");
+    let before = set_aside(&w);
+    w.split(THREE);
+    w.run(&["finalise", "3"]).ok();
+    w.cleanup();
+    assert_eq!(set_aside(&w), before);
+    assert!(before.0.contains("m/1"));
 }
 
 #[test]
